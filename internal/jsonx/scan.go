@@ -1,0 +1,194 @@
+package jsonx
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"unicode/utf8"
+)
+
+// MaxDepth is the default limit on the nesting of objects and arrays.
+const MaxDepth = 128
+
+// depthCeiling is json/v2's own limit. It also bounds the scanner's stack.
+const depthCeiling = 10000
+
+// ErrTooDeep is wrapped by the error for JSON that is nested past the limit.
+var ErrTooDeep = errors.New("JSON is nested too deeply")
+
+// A Scanner checks JSON in one pass while its caller picks values out of it.
+// After the first error every method does nothing, and [Scanner.End] reports it.
+// It looks for neither duplicate names nor invalid UTF-8.
+type Scanner struct {
+	data     []byte
+	pos      int
+	depth    int
+	maxDepth int
+	err      error
+}
+
+// Scan returns a Scanner for data, which may nest maxDepth levels.
+func Scan(data []byte, maxDepth int) Scanner {
+	return Scanner{data: data, maxDepth: min(maxDepth, depthCeiling)}
+}
+
+// Check reports whether data is one JSON value within [MaxDepth].
+func Check(data []byte) error {
+	s := Scan(data, MaxDepth)
+	s.Value()
+	return s.End()
+}
+
+// Peek returns the first byte of the next value, or 0 at the end or after an error.
+func (s *Scanner) Peek() byte {
+	for ; s.pos < len(s.data); s.pos++ {
+		if c := s.data[s.pos]; c > ' ' || !isSpace(c) {
+			return c
+		}
+	}
+	return 0
+}
+
+// Offset is where the next value starts after [Scanner.Peek], and where a value ended after it is consumed.
+func (s *Scanner) Offset() int { return s.pos }
+
+// Value consumes the next value and returns it, aliasing the data. It returns nil after an error.
+func (s *Scanner) Value() []byte {
+	s.Peek()
+	start := s.pos
+	end := s.skip(s.data, start, s.depth)
+	if end < 0 {
+		s.fail(^end)
+		return nil
+	}
+	s.pos = end
+	return s.data[start:end:end]
+}
+
+// Members consumes an object and yields each name, unescaped. The loop body
+// consumes the member's value, or leaves it to be skipped. Leaving the loop
+// early abandons the scan.
+func (s *Scanner) Members() iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for more := s.enter('{'); more; {
+			name := s.name()
+			start := s.pos
+			if s.err != nil || !yield(name) {
+				return
+			}
+			more = s.next('}', start)
+		}
+	}
+}
+
+// Elements is like [Scanner.Members] for an array, and yields each index.
+func (s *Scanner) Elements() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for i, more := 0, s.enter('['); more; i++ {
+			start := s.pos
+			if !yield(i) {
+				return
+			}
+			more = s.next(']', start)
+		}
+	}
+}
+
+// End returns the first error, or an error if anything but white space is left.
+func (s *Scanner) End() error {
+	if s.Peek(); s.pos < len(s.data) || s.depth > 0 {
+		s.fail(s.pos)
+	}
+	return s.err
+}
+
+// enter consumes an opening bracket and reports whether anything is inside.
+func (s *Scanner) enter(open byte) bool {
+	if s.Peek() != open {
+		s.fail(s.pos)
+		return false
+	}
+	if s.depth >= s.maxDepth {
+		s.tooDeep(s.pos)
+		return false
+	}
+	s.pos++
+	if s.Peek() == closing(open) {
+		s.pos++
+		return false
+	}
+	s.depth++
+	return true
+}
+
+// name consumes a member's name and colon.
+func (s *Scanner) name() []byte {
+	b, start := s.data, s.pos
+	if at(b, start) != '"' {
+		s.fail(start)
+		return nil
+	}
+	end := start + 1
+	for end < len(b) && plainASCII[b[end]] {
+		end++
+	}
+	name := b[start+1 : end : end]
+	if at(b, end) == '"' {
+		s.pos = end + 1
+	} else {
+		text, _ := Unquote(s.Value())
+		name = []byte(text)
+	}
+	if s.Peek() != ':' {
+		s.fail(s.pos)
+		return nil
+	}
+	s.pos++
+	s.Peek()
+	return name
+}
+
+// next finishes the value that began at start and reports whether another follows.
+func (s *Scanner) next(closer byte, start int) bool {
+	if s.pos == start {
+		s.Value()
+	}
+	switch s.Peek() {
+	case ',':
+		s.pos++
+		s.Peek()
+		return true
+	case closer:
+		s.pos++
+		s.depth--
+	default:
+		s.fail(s.pos)
+	}
+	return false
+}
+
+// fail records a syntax error and drops the data, so that nothing more is read.
+func (s *Scanner) fail(offset int) {
+	if s.err != nil {
+		return
+	}
+	if offset >= len(s.data) {
+		s.err = fmt.Errorf("invalid JSON: unexpected end at offset %d", offset)
+	} else {
+		r, _ := utf8.DecodeRune(s.data[offset:])
+		s.err = fmt.Errorf("invalid JSON: unexpected %q at offset %d", r, offset)
+	}
+	s.data = nil
+}
+
+func (s *Scanner) tooDeep(offset int) {
+	s.err = fmt.Errorf("%w: more than %d levels at offset %d", ErrTooDeep, s.maxDepth, offset)
+	s.data = nil
+}
+
+var plainASCII = func() (plain [256]bool) {
+	for c := range byte(utf8.RuneSelf) {
+		plain[c] = !isSpecial(c)
+	}
+	return plain
+}()

@@ -1,0 +1,212 @@
+package jsonx
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math/bits"
+	"slices"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+const (
+	word     = 8
+	lowBits  = 0x0101010101010101
+	highBits = 0x8080808080808080
+	hex      = "0123456789abcdef"
+)
+
+var (
+	// unescaped maps the letter of a two-byte escape to its character, and escaped maps back.
+	unescaped = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
+	escaped   = [256]byte{'"': '"', '\\': '\\', '\b': 'b', '\f': 'f', '\n': 'n', '\r': 'r', '\t': 't'}
+)
+
+func isSpecial(c byte) bool { return c < ' ' || c == '"' || c == '\\' }
+
+// specials sets the high bit of the first byte of w that isSpecial. Later bits mean nothing.
+func specials(w uint64) uint64 {
+	// Flipping bit 1 moves '"' to 0x20 and keeps the control characters below it.
+	return ((w ^ lowBits*2 - lowBits*0x21) | (w ^ lowBits*'\\' - lowBits)) &^ w & highBits
+}
+
+func load(b []byte, i int) uint64 { return binary.LittleEndian.Uint64(b[i : i+word : i+word]) }
+
+func store(b []byte, i int, w uint64) { binary.LittleEndian.PutUint64(b[i:i+word:i+word], w) }
+
+// plainEnd returns the offset of the first special byte from i on, or len(b).
+func plainEnd(b []byte, i int) int {
+	for ; i+word <= len(b); i += word {
+		if m := specials(load(b, i)); m != 0 {
+			return i + bits.TrailingZeros64(m)>>3
+		}
+	}
+	for i < len(b) && !isSpecial(b[i]) {
+		i++
+	}
+	return i
+}
+
+// skipString returns the end of the string whose content starts at i, or the complement of the offset of a fault.
+func skipString(b []byte, i int) int {
+	for {
+		if i+word <= len(b) {
+			m := specials(load(b, i))
+			if m == 0 {
+				i += word
+				continue
+			}
+			i += bits.TrailingZeros64(m) >> 3
+		} else if i = plainEnd(b, i); i == len(b) {
+			return ^i
+		}
+		switch c := b[i]; {
+		case c == '"':
+			return i + 1
+		case c == '\\' && i+1 < len(b) && unescaped[b[i+1]] != 0:
+			i += 2
+		case codeUnit(b[i:]) >= 0:
+			i += 6
+		default:
+			return ^i
+		}
+	}
+}
+
+// codeUnit reads the \uXXXX at the start of b, or returns -1.
+func codeUnit(b []byte) rune {
+	if len(b) < 6 || b[0] != '\\' || b[1] != 'u' {
+		return -1
+	}
+	var r rune
+	for _, c := range b[2:6] {
+		switch lower := c | 0x20; {
+		case '0' <= c && c <= '9':
+			r = r<<4 | rune(c-'0')
+		case 'a' <= lower && lower <= 'f':
+			r = r<<4 | rune(lower-'a'+10)
+		default:
+			return -1
+		}
+	}
+	return r
+}
+
+// validText returns b, or a copy with U+FFFD for each byte that is not UTF-8.
+func validText(b []byte) []byte {
+	if utf8.Valid(b) {
+		return b
+	}
+	return bytes.Map(func(r rune) rune { return r }, b)
+}
+
+// Unquote returns a copy of the text of raw, and false unless raw is exactly one JSON string.
+func Unquote(raw []byte) (string, bool) {
+	if len(raw) < 2 || raw[0] != '"' || raw[len(raw)-1] != '"' {
+		return "", false
+	}
+	content := validText(raw[1 : len(raw)-1])
+	if plainEnd(content, 0) == len(content) {
+		return string(content), true
+	}
+	var text strings.Builder
+	text.Grow(len(content))
+	// A Builder takes no overlapping word stores, so they go to a chunk first.
+	var chunk [512]byte
+	for len(content) > 0 {
+		written, read := unescape(chunk[:], content)
+		if read == 0 {
+			return "", false
+		}
+		text.Write(chunk[:written])
+		content = content[read:]
+	}
+	return text.String(), true
+}
+
+// unescape decodes src until it ends, dst is nearly full or a byte is at fault.
+func unescape(dst, src []byte) (j, i int) {
+	for i < len(src) && j+2*word <= len(dst) {
+		if i+word <= len(src) {
+			w := load(src, i)
+			store(dst, j, w)
+			m := specials(w)
+			if m == 0 {
+				i, j = i+word, j+word
+				continue
+			}
+			n := bits.TrailingZeros64(m) >> 3
+			i, j = i+n, j+n
+		} else if !isSpecial(src[i]) {
+			dst[j] = src[i]
+			i, j = i+1, j+1
+			continue
+		}
+		if src[i] == '\\' && i+1 < len(src) && unescaped[src[i+1]] != 0 {
+			dst[j] = unescaped[src[i+1]]
+			i, j = i+2, j+1
+			continue
+		}
+		r := codeUnit(src[i:])
+		if r < 0 {
+			break
+		}
+		if i += 6; utf16.IsSurrogate(r) {
+			if r = utf16.DecodeRune(r, codeUnit(src[i:])); r != utf8.RuneError {
+				i += 6
+			}
+		}
+		j += utf8.EncodeRune(dst[j:], r)
+	}
+	return j, i
+}
+
+// AppendQuote appends s as a JSON string. It may overwrite dst's spare capacity beyond the result.
+func AppendQuote[S ~string | ~[]byte](dst []byte, s S) []byte {
+	return appendQuote(dst, []byte(s))
+}
+
+func appendQuote(dst, src []byte) []byte {
+	src = validText(src)
+	if plainEnd(src, 0) == len(src) {
+		return append(append(append(slices.Grow(dst, len(src)+2), '"'), src...), '"')
+	}
+	dst = append(dst, '"')
+	for len(src) > 0 {
+		dst = slices.Grow(dst, len(src)+len(src)/4+4*word)
+		written, read := escape(dst[len(dst):cap(dst)], src)
+		dst, src = dst[:len(dst)+written], src[read:]
+	}
+	return append(dst, '"')
+}
+
+// escape encodes src until it ends or dst is nearly full.
+func escape(dst, src []byte) (j, i int) {
+	for i < len(src) && j+2*word <= len(dst) {
+		if i+word <= len(src) {
+			w := load(src, i)
+			store(dst, j, w)
+			m := specials(w)
+			if m == 0 {
+				i, j = i+word, j+word
+				continue
+			}
+			n := bits.TrailingZeros64(m) >> 3
+			i, j = i+n, j+n
+		} else if !isSpecial(src[i]) {
+			dst[j] = src[i]
+			i, j = i+1, j+1
+			continue
+		}
+		c := src[i]
+		i++
+		if letter := escaped[c]; letter != 0 {
+			dst[j], dst[j+1] = '\\', letter
+			j += 2
+		} else {
+			j += copy(dst[j:], []byte{'\\', 'u', '0', '0', hex[c>>4], hex[c&15]})
+		}
+	}
+	return j, i
+}
