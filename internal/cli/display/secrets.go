@@ -1,0 +1,109 @@
+package display
+
+import (
+	"cmp"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// Hidden stands in for a secret.
+const Hidden = "[hidden]"
+
+// A shorter value would match ordinary words and numbers.
+const minSecretLength = 6
+
+var (
+	secretName = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)(token|secret|passw(or)?d|passphrase|credentials?|authorization|cookie|signature|dpop|` +
+			`(api|access|private|secret|state)[-_]?keys?|session[-_]?id|requestState|^-*key|^sig|(^|[-_])(auth|pass|pat))$|(?-i:_KEY)$`)
+	})
+	jsonMember = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`"([\w./-]+)"\s*:\s*("(?:[^"\\]|\\.)*"|-?\d[\d.]*)`)
+	})
+	urlPassword = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`://[^/\s:@]*:([^/\s@]+)@`) })
+)
+
+// SecretName reports whether a header, flag, variable or member of this name usually holds a secret.
+func SecretName(name string) bool {
+	return name != "progressToken" && secretName().MatchString(name)
+}
+
+// HideMembers hides the values of the members of a JSON text that have a [SecretName].
+func HideMembers(json string) string {
+	return jsonMember().ReplaceAllStringFunc(json, func(member string) string {
+		parts := jsonMember().FindStringSubmatch(member)
+		if !SecretName(parts[1]) {
+			return member
+		}
+		return strings.TrimSuffix(member, parts[2]) + `"` + Hidden + `"`
+	})
+}
+
+// Secrets is a set of values that must not be printed. The zero value is empty; it is safe for concurrent use.
+type Secrets struct {
+	mu       sync.Mutex
+	values   []string
+	settings []string // examined only once something is printed
+}
+
+// Add hides a value. In one such as "Bearer abc", the part after the scheme is hidden wherever it appears.
+func (s *Secrets) Add(value string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.add(value)
+}
+
+func (s *Secrets) add(value string) {
+	_, credential, _ := strings.Cut(value, " ")
+	for _, v := range []string{value, credential, url.QueryEscape(value)} {
+		if len(v) >= minSecretLength && !slices.Contains(s.values, v) {
+			s.values = append(s.values, v)
+		}
+	}
+	slices.SortFunc(s.values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+}
+
+// AddSettings hides the secrets among NAME=value pairs, such as an environment, a query or a command's flags.
+func (s *Secrets) AddSettings(pairs ...string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.settings = append(s.settings, pairs...)
+}
+
+// AddArguments hides the secrets of a command line: --token=x, --token x, a header, and the credentials of a URL.
+func (s *Secrets) AddArguments(args []string) {
+	for i, arg := range args {
+		s.AddSettings(arg, strings.Replace(arg, ": ", "=", 1))
+		if _, query, ok := strings.Cut(arg, "?"); ok {
+			for pair := range strings.SplitSeq(query, "&") {
+				plain, _ := url.QueryUnescape(pair)
+				s.AddSettings(pair, plain)
+			}
+		}
+		if i > 0 && strings.HasPrefix(args[i-1], "-") && !strings.Contains(args[i-1], "=") {
+			s.AddSettings(args[i-1] + "=" + arg)
+		}
+	}
+}
+
+// Hide returns text with every known secret replaced by [Hidden].
+func (s *Secrets) Hide(text string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, setting := range s.settings {
+		if name, value, ok := strings.Cut(setting, "="); ok && SecretName(name) {
+			s.add(value)
+		}
+		if match := urlPassword().FindStringSubmatch(setting); match != nil {
+			s.add(match[1])
+		}
+	}
+	s.settings = nil
+	for _, value := range s.values {
+		text = strings.ReplaceAll(text, value, Hidden)
+	}
+	return text
+}

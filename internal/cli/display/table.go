@@ -1,0 +1,81 @@
+package display
+
+import (
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/width"
+)
+
+const (
+	columnGap     = 2
+	minLastColumn = 20
+)
+
+// Table prints rows. A terminal gets the header, if any, aligned columns and a
+// last column cut to its width; anything else gets whole cells between tabs.
+func (p *Printer) Table(header []string, rows [][]string) {
+	headed := p.Terminal() && header != nil && len(rows) > 0
+	if headed {
+		rows = append([][]string{header}, rows...)
+	}
+	cells := make([][]string, len(rows))
+	widths := map[int]int{}
+	for i, row := range rows {
+		for column, cell := range row {
+			cell = Line(p.hide(cell))
+			cells[i] = append(cells[i], cell)
+			widths[column] = max(widths[column], columns(cell))
+		}
+	}
+	for i, row := range cells {
+		line := Span{Text: strings.Join(row, "\t")}
+		if p.Terminal() {
+			line.Text = p.align(row, widths)
+		}
+		if headed && i == 0 {
+			line.Style = Bold
+		}
+		p.Print(line, Span{Text: "\n"})
+	}
+}
+
+func (p *Printer) align(row []string, widths map[int]int) string {
+	var line strings.Builder
+	room := p.width
+	for column, cell := range row[:len(row)-1] {
+		line.WriteString(cell + strings.Repeat(" ", widths[column]-columns(cell)+columnGap))
+		room -= widths[column] + columnGap
+	}
+	line.WriteString(truncate(row[len(row)-1], max(room, minLastColumn)))
+	return strings.TrimRight(line.String(), " ")
+}
+
+func truncate(text string, room int) string {
+	if columns(text) <= room {
+		return text
+	}
+	for i, r := range text {
+		if room -= runeColumns(r); room < 1 {
+			return text[:i] + "…"
+		}
+	}
+	return text
+}
+
+func columns(text string) (n int) {
+	for _, r := range text {
+		n += runeColumns(r)
+	}
+	return n
+}
+
+func runeColumns(r rune) int {
+	if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
+		return 2
+	}
+	if unicode.In(r, unicode.Mn, unicode.Cf) {
+		return 0
+	}
+	return 1
+}
