@@ -33,7 +33,7 @@ func ParseHeaders(flags []string) (http.Header, error) {
 }
 
 func headerLines(path string) (lines []string, err error) {
-	data, err := os.ReadFile(path) //nolint:gosec // the user names the file
+	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read headers: %w", err)
 	}

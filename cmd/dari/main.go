@@ -1,0 +1,49 @@
+// Command dari calls, inspects, audits and serves MCP servers of either era.
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/dari-mcp/dari/internal/cli/display"
+)
+
+// app is what all commands share.
+type app struct {
+	// stdout takes results, and stderr everything else. Both escape control
+	// codes; stderr also hides secrets.
+	stdout, stderr *display.Printer
+	secrets        *display.Secrets
+	flags          sharedFlags
+	// running is set once the command line has been accepted.
+	running bool
+}
+
+var errInterrupted = errors.New("interrupted")
+
+func main() {
+	secrets := &display.Secrets{}
+	secrets.AddSettings(os.Environ()...)
+	secrets.AddArguments(os.Args[1:])
+	a := &app{stdout: display.NewPrinter(os.Stdout, nil), stderr: display.NewPrinter(os.Stderr, secrets), secrets: secrets}
+
+	ctx := interruptible()
+	cmd, err := a.rootCommand().ExecuteContextC(ctx)
+	if err == nil {
+		err = a.stdout.Err()
+	}
+	if err != nil && ctx.Err() != nil {
+		err = errInterrupted
+	}
+	os.Exit(a.report(cmd, err))
+}
+
+// interruptible returns a context that the first signal cancels. A second one ends the process.
+func interruptible() context.Context {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	context.AfterFunc(ctx, stop)
+	return ctx
+}

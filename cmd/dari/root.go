@@ -1,0 +1,67 @@
+package main
+
+import (
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+type sharedFlags struct {
+	config, mode       string
+	headers            []string
+	timeout            time.Duration
+	json, trace, quiet bool
+}
+
+const rootHelp = `Call, inspect, audit and serve MCP servers of either era.
+
+TARGET is a URL, or a command line in one argument, which runs without a shell.
+With --config it may also be the name of a server in that file.
+
+Exit status: 0 success, 1 the tool or server reported an error, 2 usage,
+3 authorization, 4 unreachable, 130 interrupted.`
+
+func (a *app) rootCommand() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:  "dari",
+		Long: rootHelp,
+		Example: `  dari tools localhost:8080/mcp
+  dari call "go run ./examples/bookshop" search_books query=dune
+  dari doctor https://example.com/mcp`,
+		Version:          readBuild().Version,
+		SilenceErrors:    true,
+		SilenceUsage:     true,
+		PersistentPreRun: func(*cobra.Command, []string) { a.running = true },
+	}
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.flags.config, "config", "", "a host's config `FILE`, whose servers can be named (default $DARI_CONFIG)")
+	flags.StringVar(&a.flags.mode, "mode", "", "how to connect: `auto|legacy|VERSION` (default auto)")
+	flags.StringArrayVarP(&a.flags.headers, "header", "H", nil, "an HTTP header, as `\"Name: value\"` or @FILE; repeatable")
+	flags.DurationVar(&a.flags.timeout, "timeout", 0, "give up after this long, such as 30s (default none)")
+	flags.BoolVar(&a.flags.json, "json", false, "print JSON")
+	flags.BoolVar(&a.flags.trace, "trace", false, "show the wire on stderr, with secrets hidden")
+	flags.BoolVarP(&a.flags.quiet, "quiet", "q", false, "show neither progress nor the server's logs")
+	root.AddCommand(
+		a.costCommand(),
+		a.versionCommand(),
+	)
+	return root
+}
+
+// arguments checks the positional arguments against the command's Use line, where
+// optional ones are in brackets and a repeatable one ends with "...]".
+func arguments(cmd *cobra.Command, args []string) error {
+	names := strings.Fields(cmd.Use)[1:]
+	if len(args) < len(names) && !strings.HasPrefix(names[len(args)], "[") {
+		return usagef("%s is missing", names[len(args)])
+	}
+	if len(args) <= len(names) || strings.HasSuffix(cmd.Use, "...]") {
+		return nil
+	}
+	if strings.Contains(cmd.Use, "TARGET") {
+		return usagef(`too many arguments: a command line goes in one pair of quotes, like "node server.js"`)
+	}
+	return usagef("too many arguments")
+}
