@@ -1,0 +1,145 @@
+package wire
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// The functions here append one message, on one line. They trust raw values to
+// be valid JSON.
+
+// AppendRequest appends req under the given id.
+func AppendRequest(dst []byte, id mcp.ID, req *mcp.Request) []byte {
+	o := open(openMessage(dst, id).text("method", req.Method).name("params"))
+	o = o.text("name", req.Name).text("uri", req.URI).
+		optionalText("cursor", req.Cursor).optionalText("requestState", req.RequestState)
+	if len(req.InputResponses) > 0 {
+		o = open(o.name("inputResponses"))
+		for _, key := range slices.Sorted(maps.Keys(req.InputResponses)) {
+			o = append(append(jsonx.AppendQuote(o.next(), key), ':'), req.InputResponses[key]...)
+		}
+		o = o.close()
+	}
+	o = appendRequestMeta(o, &req.Meta).inline(req.Extra).raw("arguments", req.Arguments)
+	return oneLine(append(o, "}}"...), len(dst))
+}
+
+func appendRequestMeta(o object, meta *mcp.RequestMeta) object {
+	without := len(o)
+	o = open(o.name("_meta"))
+	empty := len(o)
+	o = o.text(MetaProtocolVersion, string(meta.ProtocolVersion)).
+		raw(MetaClientInfo, meta.ClientInfo).
+		raw(MetaClientCapabilities, meta.ClientCapabilities).
+		text(MetaLogLevel, string(meta.LogLevel))
+	if meta.ProgressToken != "" {
+		o = append(o.name(MetaProgressToken), meta.ProgressToken...)
+	}
+	if o = o.inline(meta.Extra); len(o) == empty {
+		return o[:without]
+	}
+	return o.close()
+}
+
+// AppendCall appends a request whose params are already encoded, or a
+// notification if id is empty.
+func AppendCall(dst []byte, id mcp.ID, method string, params []byte) []byte {
+	return oneLine(openMessage(dst, id).text("method", method).raw("params", params).close(), len(dst))
+}
+
+// AppendResponse appends the answer to request id: failure if it is not nil,
+// and otherwise r. A failure may have an empty id.
+func AppendResponse(dst []byte, id mcp.ID, r *mcp.Result, failure *mcp.Error) []byte {
+	o := openMessage(dst, id)
+	if failure == nil {
+		o = AppendResult(o.name("result"), r)
+	} else {
+		o = strconv.AppendInt(open(o.name("error")).name("code"), int64(failure.Code), 10)
+		o = jsonx.AppendQuote(o.name("message"), failure.Message)
+		o = o.raw("data", failure.Data).close()
+	}
+	return oneLine(o.close(), len(dst))
+}
+
+func openMessage(dst []byte, id mcp.ID) object {
+	dst = append(dst, `{"jsonrpc":"2.0"`...)
+	if id != "" {
+		dst = append(append(dst, `,"id":`...), id...)
+	}
+	return dst
+}
+
+// oneLine blanks the line breaks in message[start:], which in valid JSON can
+// only be white space from a raw value.
+func oneLine(message []byte, start int) []byte {
+	for _, lineBreak := range []byte("\n\r") {
+		for rest := message[start:]; ; {
+			i := bytes.IndexByte(rest, lineBreak)
+			if i < 0 {
+				break
+			}
+			rest[i], rest = ' ', rest[i:]
+		}
+	}
+	return message
+}
+
+// An object is a buffer that ends in an open JSON object. Its methods leave out
+// empty values, and take names that need no escaping.
+type object []byte
+
+func open(dst []byte) object { return append(dst, '{') }
+
+func (o object) close() object { return append(o, '}') }
+
+func (o object) next() object {
+	if o[len(o)-1] == '{' {
+		return o
+	}
+	return append(o, ',')
+}
+
+func (o object) name(name string) object {
+	return append(append(append(o.next(), '"'), name...), '"', ':')
+}
+
+func (o object) text(name, value string) object {
+	if value == "" {
+		return o
+	}
+	return jsonx.AppendQuote(o.name(name), value)
+}
+
+func (o object) optionalText(name string, value *string) object {
+	if value == nil {
+		return o
+	}
+	return jsonx.AppendQuote(o.name(name), *value)
+}
+
+func (o object) raw(name string, value []byte) object {
+	if len(value) == 0 {
+		return o
+	}
+	return o.name(name).add(value)
+}
+
+// inline adds the members of another object.
+func (o object) inline(other []byte) object {
+	members := jsonx.Inner(other)
+	if len(members) == 0 {
+		return o
+	}
+	return o.next().add(members)
+}
+
+// add leaves room for the closing braces, so that a large value is copied once.
+func (o object) add(value []byte) object {
+	const closing = 16
+	return append(slices.Grow(o, len(value)+closing), value...)
+}

@@ -1,0 +1,71 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// maxRetained is the largest write buffer that is kept for reuse.
+const maxRetained = 1 << 20
+
+// A Buffer is reusable room for encoding a message that is written at once.
+type Buffer struct{ Bytes []byte }
+
+var buffers = sync.Pool{New: func() any { return new(Buffer) }}
+
+// NewBuffer returns an empty buffer.
+func NewBuffer() *Buffer { return buffers.Get().(*Buffer) }
+
+// Release gives b up. Nothing may refer to its bytes afterwards.
+func (b *Buffer) Release() {
+	if cap(b.Bytes) <= maxRetained {
+		b.Bytes = b.Bytes[:0]
+		buffers.Put(b)
+	}
+}
+
+// A TooLargeError reports a message past the size limit.
+type TooLargeError struct {
+	Limit int
+	// ID is the message's id, if it could be found.
+	ID mcp.ID
+}
+
+func (e *TooLargeError) Error() string {
+	return fmt.Sprintf("the message is larger than the limit of %d bytes", e.Limit)
+}
+
+// ReadBody reads a whole HTTP body of at most limit bytes. length is its
+// Content-Length, or -1. Memory follows the bytes that have arrived, not the
+// length that the peer claims.
+func ReadBody(body io.Reader, length int64, limit int) ([]byte, error) {
+	if length > int64(limit) {
+		return nil, &TooLargeError{Limit: limit}
+	}
+	if length < 0 {
+		data, err := io.ReadAll(io.LimitReader(body, int64(limit)+1))
+		if len(data) > limit {
+			return nil, &TooLargeError{Limit: limit}
+		}
+		return data, err
+	}
+	const trusted, growth = 256 << 10, 8
+	data := make([]byte, 0, min(length, trusted))
+	for {
+		end := min(cap(data), int(length))
+		if _, err := io.ReadFull(body, data[len(data):end]); errors.Is(err, io.EOF) {
+			return nil, io.ErrUnexpectedEOF
+		} else if err != nil {
+			return nil, err
+		}
+		if data = data[:end]; end == int(length) {
+			return data, nil
+		}
+		data = slices.Grow(data, min(growth*end, int(length)-end))
+	}
+}

@@ -1,0 +1,151 @@
+package wire
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+	"net/textproto"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+)
+
+const headerKeyword = "x-mcp-header"
+
+// A HeaderParam is a tool argument that is mirrored in an HTTP header.
+type HeaderParam struct {
+	// Header is the whole name, in canonical form.
+	Header string
+	path   []string
+}
+
+// HeaderParams finds the x-mcp-header annotations of a tool's input schema.
+// An error makes the tool invalid.
+func HeaderParams(inputSchema []byte) ([]HeaderParam, error) {
+	if !bytes.Contains(inputSchema, []byte(headerKeyword)) {
+		return nil, nil
+	}
+	var found headerParams
+	if err := found.visit(inputSchema, nil, true); err != nil {
+		return nil, fmt.Errorf("%s: %w", headerKeyword, err)
+	}
+	return found, nil
+}
+
+type headerParams []HeaderParam
+
+// visit walks a schema, or an array of them. reachable says that only
+// "properties" keywords lead to it, along path.
+func (found *headerParams) visit(schema []byte, path []string, reachable bool) error {
+	var errs []error
+	for element := range jsonx.Elements(schema) {
+		errs = append(errs, found.visit(element, nil, false))
+	}
+	for keyword, value := range jsonx.Members(schema) {
+		switch string(keyword) {
+		case headerKeyword:
+			if !reachable || len(path) == 0 {
+				return errors.New("it may mark only a property reached through properties alone")
+			}
+			errs = append(errs, found.add(value, jsonx.Member(schema, "type"), path))
+		case "properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions":
+			for name, child := range jsonx.Members(value) {
+				childPath := append(slices.Clip(path), string(name))
+				errs = append(errs, found.visit(child, childPath, reachable && string(keyword) == "properties"))
+			}
+		case "const", "default", "enum", "examples": // data, not schemas
+		default:
+			errs = append(errs, found.visit(value, nil, false))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (found *headerParams) add(annotation, types []byte, path []string) error {
+	property := strings.Join(path, ".")
+	name, _ := jsonx.Unquote(annotation)
+	if name == "" || strings.ContainsFunc(name, notTokenChar) {
+		return fmt.Errorf("property %q: %.80q is not a header name", property, name)
+	}
+	if !mirrorable(types) {
+		return fmt.Errorf("property %q must be a string, an integer or a boolean", property)
+	}
+	header := textproto.CanonicalMIMEHeaderKey(HeaderParamPrefix + name)
+	if slices.ContainsFunc(*found, func(p HeaderParam) bool { return p.Header == header }) {
+		return fmt.Errorf("property %q: the header %s is already in use", property, name)
+	}
+	*found = append(*found, HeaderParam{Header: header, path: path})
+	return nil
+}
+
+func notTokenChar(r rune) bool {
+	return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r)
+}
+
+// mirrorable reports whether a "type" keyword allows only primitives, or those and null.
+func mirrorable(types []byte) bool {
+	names := slices.Collect(jsonx.Elements(types))
+	if names == nil {
+		names = [][]byte{types}
+	}
+	primitive := false
+	for _, name := range names {
+		switch string(name) {
+		case `"string"`, `"integer"`, `"boolean"`:
+			primitive = true
+		case `"null"`:
+		default:
+			return false
+		}
+	}
+	return primitive
+}
+
+func (p HeaderParam) lookup(arguments []byte) jsontext.Value {
+	for _, name := range p.path {
+		arguments = jsonx.Member(arguments, name)
+	}
+	return arguments
+}
+
+// Value returns the header's text before EncodeHeader, and false if the
+// arguments hold nothing to mirror.
+func (p HeaderParam) Value(arguments []byte) (string, bool) {
+	switch value := p.lookup(arguments); value.Kind() {
+	case '"':
+		return jsonx.Unquote(value)
+	case 't', 'f':
+		return string(value), true
+	case '0':
+		return plainInteger(string(value)), true
+	default:
+		return "", false
+	}
+}
+
+// Matches reports whether the header's values, as received, mirror the arguments.
+func (p HeaderParam) Matches(values []string, arguments []byte) bool {
+	want, expected := p.Value(arguments)
+	if !expected || len(values) != 1 {
+		return !expected && len(values) == 0
+	}
+	got, ok := DecodeHeader(values[0])
+	if p.lookup(arguments).Kind() == '0' {
+		got = plainInteger(got)
+	}
+	return ok && got == want
+}
+
+// plainInteger rewrites 42.0 and 4.2e1 as 42, and leaves all but safe integers alone.
+func plainInteger(number string) string {
+	f, err := strconv.ParseFloat(number, 64)
+	if err != nil || f != math.Trunc(f) || math.Abs(f) >= 1<<53 || !jsontext.Value(number).IsValid() {
+		return number
+	}
+	return strconv.FormatInt(int64(f), 10)
+}

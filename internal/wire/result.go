@@ -1,0 +1,106 @@
+package wire
+
+import (
+	"errors"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// ParseResult reads a result object, such as AppendResult wrote.
+func ParseResult(data []byte) (*mcp.Result, error) {
+	p := parser{Scanner: jsonx.Scan(data, math.MaxInt16), data: data}
+	r := p.result()
+	if err := p.End(); err != nil {
+		return nil, err
+	}
+	if p.problem != "" {
+		return nil, errors.New(p.problem)
+	}
+	return r, nil
+}
+
+func (p *parser) result() *mcp.Result {
+	r := new(mcp.Result)
+	if p.Peek() != '{' {
+		if !isNull(p.Value()) {
+			p.fail("result must be an object")
+		}
+		return r
+	}
+	for name := range p.Members() {
+		switch string(name) {
+		case "resultType":
+			r.Type = parseResultType(p.Value())
+		case "_meta":
+			p.resultMeta(r)
+		case "ttlMs":
+			r.Cache.TTL = parseTTL(p.Value())
+			if r.Cache.Scope == "" {
+				r.Cache.Scope = mcp.CachePrivate
+			}
+		case "cacheScope":
+			r.Cache.Scope = mcp.CachePrivate
+			if string(p.Value()) == `"public"` {
+				r.Cache.Scope = mcp.CachePublic
+			}
+		default:
+			if r.Body == nil {
+				r.Body = make([]byte, 0, len(p.data)-p.Offset()+len(name)+len(`{"":}`))
+			}
+			r.Body = p.keep(r.Body, name)
+		}
+	}
+	return r
+}
+
+func (p *parser) resultMeta(r *mcp.Result) {
+	if p.Peek() != '{' {
+		return
+	}
+	for name := range p.Members() {
+		if string(name) == MetaServerInfo {
+			r.ServerInfo = p.Value()
+		} else {
+			r.Meta = p.keep(r.Meta, name)
+		}
+	}
+}
+
+func parseResultType(raw []byte) mcp.ResultType {
+	if string(raw) == `"complete"` {
+		return mcp.ResultComplete
+	}
+	if kind, ok := jsonx.Unquote(raw); ok || isNull(raw) {
+		return mcp.ResultType(kind)
+	}
+	return mcp.ResultType(raw)
+}
+
+// parseTTL reads anything but a positive number as 0.
+func parseTTL(raw []byte) time.Duration {
+	const longest = math.MaxInt64 / int64(time.Millisecond)
+	ms, _ := strconv.ParseFloat(string(raw), 64)
+	return time.Duration(min(max(ms, 0), float64(longest))) * time.Millisecond
+}
+
+// AppendResult appends r as one JSON object.
+func AppendResult(dst []byte, r *mcp.Result) []byte {
+	o := open(dst)
+	o = o.text("resultType", string(r.Type))
+	if r.Cache != (mcp.CacheHint{}) {
+		o = strconv.AppendInt(o.name("ttlMs"), max(r.Cache.TTL.Milliseconds(), 0), 10)
+		scope := mcp.CachePrivate
+		if r.Cache.Scope == mcp.CachePublic {
+			scope = mcp.CachePublic
+		}
+		o = o.text("cacheScope", string(scope))
+	}
+	if len(r.ServerInfo) > 0 || len(r.Meta) > 0 {
+		o = open(o.name("_meta")).raw(MetaServerInfo, r.ServerInfo).inline(r.Meta).close()
+	}
+	return o.inline(r.Body).close()
+}

@@ -1,0 +1,231 @@
+package mcp
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+)
+
+// A ContentType says which fields of a Content are in use.
+type ContentType string
+
+// The content types. The last two occur only in sampling.
+const (
+	ContentText       ContentType = "text"
+	ContentImage      ContentType = "image"
+	ContentAudio      ContentType = "audio"
+	ContentLink       ContentType = "resource_link"
+	ContentResource   ContentType = "resource"
+	ContentToolUse    ContentType = "tool_use"
+	ContentToolResult ContentType = "tool_result"
+)
+
+// Content is one block of a tool result, a prompt or a sampled message.
+// A block of a type that Dari does not know has its members in Extra.
+type Content struct {
+	Type ContentType
+
+	Text       string            // ContentText
+	Data       []byte            // ContentImage and ContentAudio
+	MIMEType   string            // ContentImage and ContentAudio
+	Link       *Resource         // ContentLink; the block carries its annotations and Meta
+	Resource   *ResourceContents // ContentResource
+	ToolUse    *ToolUse          // ContentToolUse
+	ToolResult *ToolResult       // ContentToolResult
+	ToolUseID  string            // ContentToolResult
+
+	Annotations *Annotations
+	Meta        Meta
+	Extra       jsontext.Value
+}
+
+// A ToolUse is a model's request to run a tool during sampling.
+type ToolUse struct {
+	ID    string         `json:"id"`
+	Name  string         `json:"name"`
+	Input jsontext.Value `json:"input"`
+	Extra jsontext.Value `json:",embed"`
+}
+
+// Annotations tell a client how to use a resource or a piece of content.
+type Annotations struct {
+	Audience []Role `json:"audience,omitzero"`
+	// Priority runs from 0, optional, to 1, essential.
+	Priority *float64 `json:"priority,omitzero"`
+	// LastModified is an ISO 8601 time.
+	LastModified string         `json:"lastModified,omitzero"`
+	Extra        jsontext.Value `json:",embed"`
+}
+
+// A Role is a side of a conversation.
+type Role string
+
+// The roles.
+const (
+	RoleUser      Role = "user"
+	RoleAssistant Role = "assistant"
+)
+
+// An Icon is a picture for a user interface.
+type Icon struct {
+	// Src is an https: or data: URI.
+	Src      string `json:"src"`
+	MIMEType string `json:"mimeType,omitzero"`
+	// Sizes are like "48x48", or "any".
+	Sizes []string `json:"sizes,omitzero"`
+	// Theme is the background that the icon suits: "light" or "dark".
+	Theme string         `json:"theme,omitzero"`
+	Extra jsontext.Value `json:",embed"`
+}
+
+// Text returns a block of text.
+func Text(text string) Content { return Content{Type: ContentText, Text: text} }
+
+// Image returns a block with an image.
+func Image(data []byte, mimeType string) Content {
+	return Content{Type: ContentImage, Data: data, MIMEType: mimeType}
+}
+
+// Audio returns a block with a sound.
+func Audio(data []byte, mimeType string) Content {
+	return Content{Type: ContentAudio, Data: data, MIMEType: mimeType}
+}
+
+// Link returns a block that points to a resource.
+func Link(r Resource) Content {
+	c := Content{Type: ContentLink, Link: &r, Annotations: r.Annotations, Meta: r.Meta}
+	r.Annotations, r.Meta = nil, nil
+	return c
+}
+
+// Embed returns a block that holds a resource's contents.
+func Embed(r ResourceContents) Content { return Content{Type: ContentResource, Resource: &r} }
+
+// MarshalJSON encodes the block as the protocol does.
+func (c Content) MarshalJSON() ([]byte, error) { return c.appendJSON(nil) }
+
+func appendContents(dst []byte, blocks []Content) ([]byte, error) {
+	return appendArray(dst, blocks, (*Content).appendJSON)
+}
+
+func (c *Content) appendJSON(dst []byte) ([]byte, error) {
+	dst, err := c.appendPayload(jsonx.AppendQuote(append(dst, `{"type":`...), c.Type))
+	if err == nil && c.Annotations != nil {
+		dst, err = jsonx.Append(append(dst, `,"annotations":`...), c.Annotations)
+	}
+	if err == nil {
+		dst, err = appendMeta(dst, c.Meta)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s content: %w", c.Type, err)
+	}
+	return closeObject(dst, c.Extra)
+}
+
+func (c *Content) appendPayload(dst []byte) ([]byte, error) {
+	switch c.Type {
+	case "":
+		return nil, errors.New("it has no type")
+	case ContentText:
+		return jsonx.AppendQuote(append(dst, `,"text":`...), c.Text), nil
+	case ContentImage, ContentAudio:
+		dst = jsonx.AppendQuote(append(dst, `,"mimeType":`...), c.MIMEType)
+		return appendBase64(append(dst, `,"data":`...), c.Data), nil
+	case ContentResource:
+		if c.Resource == nil {
+			return nil, errNoPayload
+		}
+		return c.Resource.appendJSON(append(dst, `,"resource":`...))
+	case ContentLink:
+		return appendInline(dst, c.Link)
+	case ContentToolUse:
+		return appendInline(dst, c.ToolUse)
+	case ContentToolResult:
+		return appendInline(jsonx.AppendQuote(append(dst, `,"toolUseId":`...), c.ToolUseID), c.ToolResult)
+	}
+	return dst, nil
+}
+
+var errNoPayload = errors.New("the field for its type is nil")
+
+// appendInline adds the members of v to the open object at the end of dst.
+func appendInline[T any](dst []byte, v *T) ([]byte, error) {
+	if v == nil {
+		return nil, errNoPayload
+	}
+	object, err := jsonx.Marshal(v)
+	if err != nil {
+		return nil, err
+	}
+	return appendMembers(dst, object), nil
+}
+
+func appendBase64(dst, data []byte) []byte {
+	const closing = 64 // room for what follows, so that a large block is not copied again
+	dst = slices.Grow(dst, base64.StdEncoding.EncodedLen(len(data))+closing)
+	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), data), '"')
+}
+
+// UnmarshalJSON decodes a block of any type.
+func (c *Content) UnmarshalJSON(data []byte) error {
+	kind, ok := jsonx.Unquote(jsonx.Member(data, "type"))
+	if !ok {
+		return errors.New("content has no type")
+	}
+	*c = Content{Type: ContentType(kind)}
+	for name, value := range jsonx.Members(data) {
+		if err := c.decodeMember(name, value); err != nil {
+			return fmt.Errorf("%s content: %s: %w", c.Type, name, err)
+		}
+	}
+	switch c.Type {
+	case ContentResource:
+		if c.Resource == nil {
+			return errors.New("resource content has no resource")
+		}
+	case ContentLink:
+		return decodeInline(c, &c.Link)
+	case ContentToolUse:
+		return decodeInline(c, &c.ToolUse)
+	case ContentToolResult:
+		return decodeInline(c, &c.ToolResult)
+	default:
+	}
+	return nil
+}
+
+func (c *Content) decodeMember(name, value []byte) (err error) {
+	media := c.Type == ContentImage || c.Type == ContentAudio
+	switch {
+	case string(name) == "type":
+	case string(name) == "annotations":
+		err = jsonx.Unmarshal(value, &c.Annotations)
+	case string(name) == "_meta":
+		err = jsonx.Unmarshal(value, &c.Meta)
+	case string(name) == "text" && c.Type == ContentText:
+		c.Text, err = decodeString(value)
+	case string(name) == "data" && media:
+		err = jsonx.Unmarshal(value, &c.Data)
+	case string(name) == "mimeType" && media:
+		c.MIMEType, err = decodeString(value)
+	case string(name) == "resource" && c.Type == ContentResource:
+		err = jsonx.Unmarshal(value, &c.Resource)
+	case string(name) == "toolUseId" && c.Type == ContentToolResult:
+		c.ToolUseID, err = decodeString(value)
+	default:
+		c.Extra = jsonx.AppendMember(c.Extra, string(name), value)
+	}
+	return err
+}
+
+// decodeInline moves the members that c has not claimed into its payload.
+func decodeInline[T any](c *Content, payload **T) error {
+	members := c.Extra
+	*payload, c.Extra = new(T), nil
+	return decodeIfPresent(members, *payload)
+}

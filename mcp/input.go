@@ -1,0 +1,153 @@
+package mcp
+
+import (
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+)
+
+// InputRequired is the result of a request that cannot finish yet. The caller
+// sends the request again with its answers and with RequestState as it came.
+type InputRequired struct {
+	InputRequests map[string]InputRequest `json:"inputRequests,omitzero"`
+	RequestState  *string                 `json:"requestState,omitzero"`
+}
+
+func (v *InputRequired) encode(r *Result) error {
+	r.Type = ResultInputRequired
+	return encodeParts(r, v, nil)
+}
+
+func (v *InputRequired) decode(r *Result) error { return decodeIfPresent(r.Body, v) }
+
+// An InputRequest is one question: an encoded ElicitRequest for MethodElicit,
+// an encoded SamplingRequest for MethodSample, or nothing for MethodListRoots.
+type InputRequest struct {
+	Method string         `json:"method"`
+	Params jsontext.Value `json:"params,omitzero"`
+}
+
+// An ElicitRequest asks the user to fill in a form, or to visit a URL.
+type ElicitRequest struct {
+	// Mode is ElicitURL or, also when empty, ElicitForm.
+	Mode    ElicitMode `json:"mode,omitzero"`
+	Message string     `json:"message"`
+	// RequestedSchema describes a form as a flat object.
+	RequestedSchema jsontext.Value `json:"requestedSchema,omitzero"`
+	URL             string         `json:"url,omitzero"`
+	Meta            Meta           `json:"_meta,omitzero"`
+	Extra           jsontext.Value `json:",embed"`
+}
+
+// An ElicitMode is a way of asking the user.
+type ElicitMode string
+
+// The modes.
+const (
+	ElicitForm ElicitMode = "form"
+	ElicitURL  ElicitMode = "url"
+)
+
+// An ElicitResult is the user's reply.
+type ElicitResult struct {
+	Action Action `json:"action"`
+	// Content is the object that fills an accepted form.
+	Content jsontext.Value `json:"content,omitzero"`
+	Extra   jsontext.Value `json:",embed"`
+}
+
+// An Action is what the user did with a question.
+type Action string
+
+// The actions.
+const (
+	Accept  Action = "accept"
+	Decline Action = "decline" // the user said no
+	Cancel  Action = "cancel"  // the user dismissed the question
+)
+
+// A SamplingRequest asks the client's model for a message.
+type SamplingRequest struct {
+	Messages         []SamplingMessage `json:"messages"`
+	MaxTokens        int               `json:"maxTokens"`
+	SystemPrompt     string            `json:"systemPrompt,omitzero"`
+	ModelPreferences *ModelPreferences `json:"modelPreferences,omitzero"`
+	// IncludeContext is "none", "thisServer" or "allServers".
+	IncludeContext string         `json:"includeContext,omitzero"`
+	Temperature    *float64       `json:"temperature,omitzero"`
+	StopSequences  []string       `json:"stopSequences,omitzero"`
+	Metadata       jsontext.Value `json:"metadata,omitzero"`
+	Tools          []Tool         `json:"tools,omitzero"`
+	ToolChoice     *ToolChoice    `json:"toolChoice,omitzero"`
+	Extra          jsontext.Value `json:",embed"`
+}
+
+// A SamplingMessage is one turn of the conversation to continue.
+type SamplingMessage struct {
+	Role    Role           `json:"role"`
+	Content Blocks         `json:"content"`
+	Extra   jsontext.Value `json:",embed"`
+}
+
+// A SamplingResult is the model's message.
+type SamplingResult struct {
+	Role       Role           `json:"role"`
+	Content    Blocks         `json:"content"`
+	Model      string         `json:"model"`
+	StopReason string         `json:"stopReason,omitzero"`
+	Extra      jsontext.Value `json:",embed"`
+}
+
+// Blocks is the content of a sampled message. A single block is encoded on its
+// own, the one form that every version reads.
+type Blocks []Content
+
+// MarshalJSON writes one block as an object, and any other number as an array.
+func (b Blocks) MarshalJSON() ([]byte, error) {
+	if len(b) == 1 {
+		return b[0].appendJSON(nil)
+	}
+	return appendContents(nil, b)
+}
+
+// UnmarshalJSON reads either form.
+func (b *Blocks) UnmarshalJSON(data []byte) error {
+	if jsontext.Value(data).Kind() != '{' {
+		return jsonx.Unmarshal(data, (*[]Content)(b))
+	}
+	*b = make(Blocks, 1)
+	return (*b)[0].UnmarshalJSON(data)
+}
+
+// ModelPreferences guide the client's choice of model. Priorities run from 0 to 1.
+type ModelPreferences struct {
+	Hints                []ModelHint `json:"hints,omitzero"`
+	CostPriority         *float64    `json:"costPriority,omitzero"`
+	SpeedPriority        *float64    `json:"speedPriority,omitzero"`
+	IntelligencePriority *float64    `json:"intelligencePriority,omitzero"`
+}
+
+// A ModelHint suggests models by a part of their name.
+type ModelHint struct {
+	Name  string         `json:"name,omitzero"`
+	Extra jsontext.Value `json:",embed"`
+}
+
+// A ToolChoice says whether the model may use tools.
+type ToolChoice struct {
+	// Mode is "auto", "required" or "none".
+	Mode string `json:"mode,omitzero"`
+}
+
+// A RootsResult answers MethodListRoots.
+type RootsResult struct {
+	Roots []Root         `json:"roots"`
+	Extra jsontext.Value `json:",embed"`
+}
+
+// A Root is a directory or file, as a file: URI, that the client works in.
+type Root struct {
+	URI   string         `json:"uri"`
+	Name  string         `json:"name,omitzero"`
+	Extra jsontext.Value `json:",embed"`
+}

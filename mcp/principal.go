@@ -1,0 +1,29 @@
+package mcp
+
+import "context"
+
+// A Principal is the verified identity behind a request. A server binds
+// confirmations, idempotency keys, sessions and tasks to its ID.
+type Principal struct {
+	// ID tells this caller from every other. It is empty for an anonymous one.
+	ID string
+	// Scopes are the caller's permissions.
+	Scopes []string
+	// Challenge, if set, returns the WWW-Authenticate value for a call that
+	// needs the given scopes and lacks one of them.
+	Challenge func(scopes []string) string
+}
+
+type principalKey struct{}
+
+// WithPrincipal returns a context whose requests are made by p. HTTP middleware
+// calls it once it has authenticated the caller.
+func WithPrincipal(ctx context.Context, p Principal) context.Context {
+	return context.WithValue(ctx, principalKey{}, p)
+}
+
+// PrincipalFrom returns the caller that ctx carries, or the anonymous one.
+func PrincipalFrom(ctx context.Context) Principal {
+	p, _ := ctx.Value(principalKey{}).(Principal)
+	return p
+}

@@ -1,0 +1,51 @@
+package mcp
+
+import "github.com/go-json-experiment/json/jsontext"
+
+// A Prompt is a template of messages that a user picks.
+type Prompt struct {
+	Name        string           `json:"name"`
+	Title       string           `json:"title,omitzero"`
+	Description string           `json:"description,omitzero"`
+	Arguments   []PromptArgument `json:"arguments,omitzero"`
+	Icons       []Icon           `json:"icons,omitzero"`
+	Meta        Meta             `json:"_meta,omitzero"`
+	Extra       jsontext.Value   `json:",embed"`
+}
+
+// A PromptArgument is a piece of text that a prompt takes.
+type PromptArgument struct {
+	Name        string         `json:"name"`
+	Title       string         `json:"title,omitzero"`
+	Description string         `json:"description,omitzero"`
+	Required    bool           `json:"required,omitzero"`
+	Extra       jsontext.Value `json:",embed"`
+}
+
+// A PromptMessage is one turn of a prompt.
+type PromptMessage struct {
+	Role    Role           `json:"role"`
+	Content Content        `json:"content"`
+	Extra   jsontext.Value `json:",embed"`
+}
+
+// A PromptResult is a prompt with its arguments filled in.
+type PromptResult struct {
+	Description string          `json:"description,omitzero"`
+	Messages    []PromptMessage `json:"messages"`
+	Meta        Meta            `json:"_meta,omitzero"`
+	Extra       jsontext.Value  `json:",embed"`
+}
+
+type promptBody PromptResult
+
+func (v *PromptResult) encode(r *Result) error {
+	body := promptBody(*v)
+	body.Meta = nil
+	return encodeParts(r, &body, v.Meta)
+}
+
+func (v *PromptResult) decode(r *Result) error { return decodeParts(r, (*promptBody)(v), &v.Meta) }
+
+// MarshalJSON encodes the result as the protocol does.
+func (v PromptResult) MarshalJSON() ([]byte, error) { return marshalEnveloped(&v) }

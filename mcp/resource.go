@@ -1,0 +1,93 @@
+package mcp
+
+import (
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+)
+
+// A Resource is data that a server offers under a URI.
+type Resource struct {
+	URI         string         `json:"uri"`
+	Name        string         `json:"name"`
+	Title       string         `json:"title,omitzero"`
+	Description string         `json:"description,omitzero"`
+	MIMEType    string         `json:"mimeType,omitzero"`
+	Size        *int64         `json:"size,omitzero"`
+	Annotations *Annotations   `json:"annotations,omitzero"`
+	Icons       []Icon         `json:"icons,omitzero"`
+	Meta        Meta           `json:"_meta,omitzero"`
+	Extra       jsontext.Value `json:",embed"`
+}
+
+// A ResourceTemplate stands for the resources whose URIs match an RFC 6570 template.
+type ResourceTemplate struct {
+	URITemplate string         `json:"uriTemplate"`
+	Name        string         `json:"name"`
+	Title       string         `json:"title,omitzero"`
+	Description string         `json:"description,omitzero"`
+	MIMEType    string         `json:"mimeType,omitzero"`
+	Annotations *Annotations   `json:"annotations,omitzero"`
+	Icons       []Icon         `json:"icons,omitzero"`
+	Meta        Meta           `json:"_meta,omitzero"`
+	Extra       jsontext.Value `json:",embed"`
+}
+
+// ResourceContents are binary if Blob is not nil, and otherwise Text.
+type ResourceContents struct {
+	URI      string         `json:"uri"`
+	MIMEType string         `json:"mimeType"`
+	Text     string         `json:"text"`
+	Blob     []byte         `json:"blob"`
+	Meta     Meta           `json:"_meta"`
+	Extra    jsontext.Value `json:",embed"`
+}
+
+// MarshalJSON encodes the contents as the protocol does.
+func (c ResourceContents) MarshalJSON() ([]byte, error) { return c.appendJSON(nil) }
+
+func (c *ResourceContents) appendJSON(dst []byte) ([]byte, error) {
+	dst = jsonx.AppendQuote(append(dst, `{"uri":`...), c.URI)
+	if c.MIMEType != "" {
+		dst = jsonx.AppendQuote(append(dst, `,"mimeType":`...), c.MIMEType)
+	}
+	if c.Blob != nil {
+		dst = appendBase64(append(dst, `,"blob":`...), c.Blob)
+	} else {
+		dst = jsonx.AppendQuote(append(dst, `,"text":`...), c.Text)
+	}
+	dst, err := appendMeta(dst, c.Meta)
+	if err != nil {
+		return nil, err
+	}
+	return closeObject(dst, c.Extra)
+}
+
+// A ReadResult holds what a URI led to.
+type ReadResult struct {
+	Contents []ResourceContents `json:"contents"`
+	// Cache overrides the server's hint for reads.
+	Cache CacheHint      `json:"-"`
+	Meta  Meta           `json:"_meta"`
+	Extra jsontext.Value `json:",embed"`
+}
+
+func (v *ReadResult) encode(r *Result) error {
+	r.Cache = v.Cache
+	body, err := appendArray([]byte(`{"contents":`), v.Contents, (*ResourceContents).appendJSON)
+	if err != nil {
+		return err
+	}
+	if r.Body, err = closeObject(body, v.Extra); err != nil {
+		return err
+	}
+	return r.encodeMeta(v.Meta)
+}
+
+func (v *ReadResult) decode(r *Result) error {
+	v.Cache = r.Cache
+	return decodeParts(r, v, &v.Meta)
+}
+
+// MarshalJSON encodes the result as the protocol does, without its cache hint.
+func (v ReadResult) MarshalJSON() ([]byte, error) { return marshalEnveloped(&v) }

@@ -1,0 +1,121 @@
+package mcp
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+)
+
+// A Result is the answer to any method: the members that the protocol itself
+// reads, and the rest as JSON. Its bytes may be shared and are never changed.
+// NewResult and DecodeResult convert from and to the typed results.
+type Result struct {
+	// Type is empty in the handshake era, where every result is complete.
+	Type ResultType
+	// ServerInfo is the encoded Implementation from the result's _meta.
+	ServerInfo jsontext.Value
+	// Meta is an object with the rest of _meta.
+	Meta  jsontext.Value
+	Cache CacheHint
+	// Body is an object with all other members. Empty means {}.
+	Body jsontext.Value
+}
+
+// A ResultType tells a final result from one that the caller must follow up.
+type ResultType string
+
+// The result types of the core protocol. Extensions add their own.
+const (
+	ResultComplete      ResultType = "complete"
+	ResultInputRequired ResultType = "input_required"
+)
+
+// Complete reports whether r is the final answer to its request.
+func (r *Result) Complete() bool { return r.Type == "" || r.Type == ResultComplete }
+
+// A CacheHint says how long a result stays fresh, and for whom. The zero value
+// is no hint at all; set Scope to state a TTL of zero.
+type CacheHint struct {
+	TTL time.Duration
+	// Scope counts as CachePrivate unless it is CachePublic.
+	Scope CacheScope
+}
+
+// A CacheScope says who may be served a cached result.
+type CacheScope string
+
+// The cache scopes.
+const (
+	CachePrivate CacheScope = "private" // only callers with the same credential
+	CachePublic  CacheScope = "public"  // every caller
+)
+
+// An enveloped result has fields that a Result holds outside its Body.
+// Both methods skip the generic codec's second pass over large content.
+type enveloped interface {
+	encode(*Result) error
+	decode(*Result) error
+}
+
+// NewResult encodes v, which must encode as a JSON object.
+func NewResult[T any](v *T) (*Result, error) {
+	r := &Result{Type: ResultComplete}
+	var err error
+	if typed, ok := any(v).(enveloped); ok {
+		err = typed.encode(r)
+	} else if r.Body, err = jsonx.Marshal(v); err == nil && r.Body.Kind() != '{' {
+		err = fmt.Errorf("%T is not a JSON object", v)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("encode result: %w", err)
+	}
+	return r, nil
+}
+
+// DecodeResult decodes r into a new value that shares nothing with it.
+func DecodeResult[T any](r *Result) (*T, error) {
+	v := new(T)
+	var err error
+	if typed, ok := any(v).(enveloped); ok {
+		err = typed.decode(r)
+	} else {
+		err = decodeIfPresent(r.Body, v)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("malformed result: %w", err)
+	}
+	return v, nil
+}
+
+// encodeParts fills r's Body and Meta.
+func encodeParts[T any](r *Result, body T, meta Meta) (err error) {
+	if r.Body, err = jsonx.Marshal(body); err != nil {
+		return err
+	}
+	return r.encodeMeta(meta)
+}
+
+func (r *Result) encodeMeta(meta Meta) (err error) {
+	if len(meta) > 0 {
+		r.Meta, err = jsonx.Marshal(meta)
+	}
+	return err
+}
+
+// decodeParts reads r's Body and Meta.
+func decodeParts[T any](r *Result, body *T, meta *Meta) error {
+	if err := decodeIfPresent(r.Body, body); err != nil {
+		return err
+	}
+	return decodeIfPresent(r.Meta, meta)
+}
+
+func decodeIfPresent[T any](raw jsontext.Value, v *T) error {
+	if len(raw) == 0 {
+		return nil
+	}
+	return jsonx.Unmarshal(raw, v)
+}

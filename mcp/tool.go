@@ -1,0 +1,161 @@
+package mcp
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+)
+
+// A Tool is a function that a server offers to a model.
+type Tool struct {
+	Name         string          `json:"name"`
+	Title        string          `json:"title,omitzero"`
+	Description  string          `json:"description,omitzero"`
+	InputSchema  jsontext.Value  `json:"inputSchema,omitzero"`
+	OutputSchema jsontext.Value  `json:"outputSchema,omitzero"`
+	Annotations  ToolAnnotations `json:"annotations,omitzero"`
+	Icons        []Icon          `json:"icons,omitzero"`
+	Meta         Meta            `json:"_meta,omitzero"`
+	Extra        jsontext.Value  `json:",embed"`
+}
+
+// MetaIdempotencyKey is the member of a tool's Meta that names, as a JSON
+// string, the argument holding the tool's idempotency key.
+const MetaIdempotencyKey = "io.github.dari-mcp/idempotencyKey"
+
+// IdempotencyKey returns the name of the argument that makes repeats of a call
+// run once, or "" if the tool declares none.
+func (t *Tool) IdempotencyKey() string {
+	name, _ := jsonx.Unquote(t.Meta[MetaIdempotencyKey])
+	return name
+}
+
+// ToolAnnotations are hints about a tool's behaviour, as trustworthy as its server.
+type ToolAnnotations struct {
+	Title       string         `json:"title,omitzero"`
+	ReadOnly    Hint           `json:"readOnlyHint,omitzero"`
+	Destructive Hint           `json:"destructiveHint,omitzero"`
+	Idempotent  Hint           `json:"idempotentHint,omitzero"`
+	OpenWorld   Hint           `json:"openWorldHint,omitzero"`
+	Extra       jsontext.Value `json:",embed"`
+}
+
+// Repeatable reports whether the hints say that a second run of a call does no harm.
+func (a ToolAnnotations) Repeatable() bool { return a.ReadOnly == Yes || a.Idempotent == Yes }
+
+// A Hint is Yes, No or, as its zero value, not stated.
+type Hint int8
+
+// The stated hints.
+const (
+	Yes Hint = 1
+	No  Hint = -1
+)
+
+// MarshalJSON writes true, false or null.
+func (h Hint) MarshalJSON() ([]byte, error) {
+	if h == 0 {
+		return []byte("null"), nil
+	}
+	return jsonx.Marshal(h == Yes)
+}
+
+// UnmarshalJSON reads anything but true and false as not stated.
+func (h *Hint) UnmarshalJSON(data []byte) error {
+	switch jsontext.Value(data).Kind() {
+	case 't':
+		*h = Yes
+	case 'f':
+		*h = No
+	default:
+		*h = 0
+	}
+	return nil
+}
+
+// A ToolResult is what a call of a tool produced.
+type ToolResult struct {
+	Content []Content
+	// StructuredContent is any JSON value that fits the tool's output schema.
+	StructuredContent jsontext.Value
+	// IsError marks a failure that the model should see, described in Content.
+	IsError bool
+	Meta    Meta
+	Extra   jsontext.Value
+}
+
+// Text returns the result's text blocks, one after another on separate lines.
+func (t *ToolResult) Text() string {
+	var texts []string
+	for i := range t.Content {
+		if t.Content[i].Type == ContentText {
+			texts = append(texts, t.Content[i].Text)
+		}
+	}
+	return strings.Join(texts, "\n")
+}
+
+func (t *ToolResult) encode(r *Result) error {
+	body, err := appendContents(append(make([]byte, 0, 128), `{"content":`...), t.Content)
+	if err != nil {
+		return err
+	}
+	if len(t.StructuredContent) > 0 {
+		if err := jsonx.Check(t.StructuredContent); err != nil {
+			return fmt.Errorf("structured content: %w", err)
+		}
+		body = append(append(body, `,"structuredContent":`...), t.StructuredContent...)
+	}
+	if t.IsError {
+		body = append(body, `,"isError":true`...)
+	}
+	if r.Body, err = closeObject(body, t.Extra); err != nil {
+		return err
+	}
+	return r.encodeMeta(t.Meta)
+}
+
+func (t *ToolResult) decode(r *Result) error {
+	for name, value := range jsonx.Members(r.Body) {
+		switch string(name) {
+		case "content":
+			if value[0] != '[' && value[0] != 'n' {
+				return errors.New("content is not an array")
+			}
+			for block := range jsonx.Elements(value) {
+				t.Content = append(t.Content, Content{})
+				if err := t.Content[len(t.Content)-1].UnmarshalJSON(block); err != nil {
+					return err
+				}
+			}
+		case "structuredContent":
+			t.StructuredContent = bytes.Clone(value)
+		case "isError":
+			t.IsError = value[0] == 't'
+		case "_meta":
+			if err := decodeIfPresent(value, &t.Meta); err != nil {
+				return err
+			}
+		default:
+			t.Extra = jsonx.AppendMember(t.Extra, string(name), value)
+		}
+	}
+	return decodeIfPresent(r.Meta, &t.Meta)
+}
+
+// MarshalJSON encodes the result as the protocol does.
+func (t ToolResult) MarshalJSON() ([]byte, error) { return marshalEnveloped(&t) }
+
+// UnmarshalJSON decodes what MarshalJSON or a server wrote.
+func (t *ToolResult) UnmarshalJSON(data []byte) error {
+	*t = ToolResult{}
+	if kind := jsontext.Value(data).Kind(); kind != '{' && kind != 'n' {
+		return errors.New("a tool result must be an object")
+	}
+	return t.decode(&Result{Body: data})
+}

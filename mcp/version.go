@@ -1,0 +1,37 @@
+// Package mcp is the vocabulary of the Model Context Protocol: requests,
+// results, content, errors and versions, and the Handler interface that
+// servers, clients and gateways share. It does no I/O.
+//
+// Types with an Extra field keep the members that they do not know, so a value
+// survives a round trip through an older program.
+package mcp
+
+import "slices"
+
+// A Version names a revision of the protocol. Versions sort by age.
+type Version string
+
+// The versions that Dari speaks.
+const (
+	Version20241105 Version = "2024-11-05"
+	Version20250326 Version = "2025-03-26"
+	Version20250618 Version = "2025-06-18"
+	Version20251125 Version = "2025-11-25"
+	Version20260728 Version = "2026-07-28"
+
+	// Latest is the newest version.
+	Latest = Version20260728
+	// LatestLegacy is the newest version that opens with a handshake.
+	LatestLegacy = Version20251125
+)
+
+var versions = []Version{Version20260728, Version20251125, Version20250618, Version20250326, Version20241105}
+
+// Versions returns the versions that Dari speaks, newest first.
+func Versions() []Version { return slices.Clone(versions) }
+
+// Modern reports whether v is a known version of the stateless era.
+func (v Version) Modern() bool { return v > LatestLegacy && slices.Contains(versions, v) }
+
+// Legacy reports whether v is a known version of the handshake era.
+func (v Version) Legacy() bool { return v <= LatestLegacy && slices.Contains(versions, v) }
