@@ -1,0 +1,123 @@
+// Package sse reads server-sent events. Unlike the libraries at hand, it
+// reports the retry field of a stream that its caller opened, which resuming
+// needs, and takes linear time over an event of many megabytes.
+package sse
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"strconv"
+	"time"
+)
+
+// ErrTooLarge ends a stream that holds an event past the reader's limit.
+var ErrTooLarge = errors.New("event is too large")
+
+// An Event has the type "message" unless the stream named another.
+type Event struct {
+	Type string
+	// Data belongs to the caller.
+	Data []byte
+}
+
+// A Reader reads one stream.
+type Reader struct {
+	// LastID is the id of the last complete event that had one.
+	LastID string
+	// Retry is the delay that the stream asked for before it is opened again.
+	Retry time.Duration
+
+	in      *bufio.Reader
+	limit   int
+	started bool
+	afterCR bool
+}
+
+// NewReader returns a Reader that refuses events with more than limit bytes of data.
+func NewReader(r io.Reader, limit int) *Reader {
+	return &Reader{in: bufio.NewReader(r), limit: limit}
+}
+
+// Next returns the next event that has data. An event that the end of the
+// stream cuts short is dropped.
+func (r *Reader) Next() (Event, error) {
+	event, id := Event{Type: "message"}, r.LastID
+	for {
+		line, err := r.line()
+		if err != nil {
+			return Event{}, err
+		}
+		if len(line) == 0 {
+			if r.LastID = id; len(event.Data) > 0 {
+				return event, nil
+			}
+			event = Event{Type: "message"}
+			continue
+		}
+		field, value, _ := bytes.Cut(line, []byte(":"))
+		value = bytes.TrimPrefix(value, []byte(" "))
+		switch string(field) {
+		case "data":
+			if event.Data != nil {
+				value = append(append(event.Data, '\n'), value...)
+			}
+			if event.Data = value; len(value) > r.limit {
+				return Event{}, ErrTooLarge
+			}
+		case "event":
+			if len(value) > 0 {
+				event.Type = string(value)
+			}
+		case "id":
+			if bytes.IndexByte(value, 0) < 0 {
+				id = string(value)
+			}
+		case "retry":
+			if ms, err := strconv.ParseUint(string(value), 10, 32); err == nil {
+				r.Retry = time.Duration(ms) * time.Millisecond
+			}
+		}
+	}
+}
+
+// line returns a copy of the next line, which ends with LF, CR or both.
+func (r *Reader) line() ([]byte, error) {
+	const fieldName = 16
+	var line []byte
+	for {
+		if _, err := r.in.Peek(1); err != nil {
+			return nil, err
+		}
+		chunk, _ := r.in.Peek(r.in.Buffered())
+		skip := r.afterCR && chunk[0] == '\n'
+		if r.afterCR = false; skip {
+			_, _ = r.in.Discard(1)
+			continue
+		}
+		end := lineEnd(chunk)
+		if line = append(line, chunk[:end]...); len(line)-fieldName > r.limit {
+			return nil, ErrTooLarge
+		}
+		if end == len(chunk) {
+			_, _ = r.in.Discard(end)
+			continue
+		}
+		r.afterCR = chunk[end] == '\r'
+		_, _ = r.in.Discard(end + 1)
+		if !r.started {
+			r.started, line = true, bytes.TrimPrefix(line, []byte("\uFEFF"))
+		}
+		return line, nil
+	}
+}
+
+func lineEnd(chunk []byte) int {
+	for _, c := range []byte("\n\r") {
+		if i := bytes.IndexByte(chunk, c); i >= 0 {
+			chunk = chunk[:i]
+		}
+	}
+	return len(chunk)
+}
