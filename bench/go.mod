@@ -7,6 +7,8 @@ replace github.com/dari-mcp/dari => ../
 require github.com/dari-mcp/dari v0.0.0
 
 require (
+	github.com/go-json-experiment/json v1.27.2 // indirect
+	github.com/gofrs/flock v0.13.2 // indirect
 	github.com/google/jsonschema-go v0.4.4 // indirect
 	github.com/google/uuid v1.6.0 // indirect
 	github.com/mark3labs/mcp-go v1.10.0 // indirect
