@@ -78,5 +78,6 @@ if (has("-http")) {
   // The driver's connections are idle while the other contestants take their turns.
   httpHandler().then((handler) => require("node:http").createServer({ keepAliveTimeout: 0 }, handler).listen(port, host));
 } else {
+  process.stdout.setMaxListeners(0); // each blocked write adds listeners, and Node warns at 11
   require("@modelcontextprotocol/server/stdio").serveStdio(() => newServer());
 }

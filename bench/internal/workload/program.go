@@ -46,7 +46,7 @@ func Main(run func(context.Context, Options) error) {
 func (o Options) Listen(handler http.Handler) error {
 	mux := http.NewServeMux()
 	mux.Handle("/mcp", handler)
-	return http.ListenAndServe(o.HTTP, mux) //nolint:gosec // timeouts would cost the peers and the floor time
+	return http.ListenAndServe(o.HTTP, mux)
 }
 
 // Transport keeps a connection open for each call in flight; Go's default keeps two.
@@ -95,9 +95,12 @@ func Drive(workers int, call func(turn int) error) error {
 // encoding it again.
 func SumOf(structured any) (Sum, error) {
 	object, _ := structured.(map[string]any)
-	sum, ok := object["sum"].(float64)
-	if !ok {
-		return Sum{}, fmt.Errorf("no sum in %v", structured)
+	switch sum := object["sum"].(type) {
+	case float64:
+		return Sum{Sum: int64(sum)}, nil
+	case json.Number:
+		n, err := sum.Int64()
+		return Sum{Sum: n}, err
 	}
-	return Sum{Sum: int64(sum)}, nil
+	return Sum{}, fmt.Errorf("no sum in %#v", structured)
 }

@@ -1,0 +1,200 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dari-mcp/dari/internal/testenv"
+)
+
+// patience bounds every wait. It is long because it only matters on failure.
+const patience = time.Minute
+
+// A lab starts the processes of one row at a time and ends them afterwards.
+type lab struct {
+	settings
+	root, dir  string              // the checkout, and a directory for what is built
+	commands   map[string][]string // by program
+	driverCore int
+	serverCore int
+	cleanups   []func()
+}
+
+func newLab(s settings, dir string) (*lab, error) {
+	cores, err := allowedCores()
+	if err != nil {
+		return nil, err
+	}
+	root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/dari-mcp/dari").Output()
+	if err != nil {
+		return nil, fmt.Errorf("finding the checkout (run this inside bench/): %w", err)
+	}
+	return &lab{
+		settings: s, root: strings.TrimSpace(string(root)), dir: dir, commands: map[string][]string{},
+		driverCore: cores[0], serverCore: cores[len(cores)-1],
+	}, nil
+}
+
+// build prepares the programs that rows need.
+func (l *lab) build(rows []row) error {
+	for _, r := range rows {
+		for _, e := range r.entries {
+			for _, program := range []string{e.program, e.upstream} {
+				if err := l.buildProgram(program); err != nil {
+					return fmt.Errorf("building %s: %w", program, err)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (l *lab) buildProgram(program string) (err error) {
+	if program == "" || l.commands[program] != nil {
+		return nil
+	}
+	source := filepath.Join(l.root, "bench", program)
+	if program == typescript.program {
+		l.commands[program], err = testenv.StageScript(filepath.Join(l.dir, "node"), source)
+		return err
+	}
+	binary := filepath.Join(l.root, ".cache", "bench", filepath.Base(program))
+	l.commands[program] = []string{binary}
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", binary, ".")
+	cmd.Dir, cmd.Stderr = source, os.Stderr
+	return cmd.Run()
+}
+
+func (l *lab) onClear(f func()) { l.cleanups = append(l.cleanups, f) }
+
+// clear ends everything that was started since the last call, newest first.
+func (l *lab) clear() {
+	for _, cleanup := range slices.Backward(l.cleanups) {
+		cleanup()
+	}
+	l.cleanups = nil
+}
+
+type process struct {
+	cmd  *exec.Cmd
+	in   io.Writer
+	out  *bufio.Reader
+	addr string // empty unless it serves HTTP
+}
+
+// launch starts the contestant of an entry, after the upstream servers that it needs. Those
+// share the driver's core, and are not measured.
+func (l *lab) launch(e entry) (*process, error) {
+	args := slices.Clone(e.args)
+	var urls []string
+	for range e.upstreams {
+		upstream, err := l.serve(e.upstream, e.upstreamArgs, l.driverCore)
+		if err != nil {
+			return nil, err
+		}
+		urls = append(urls, "http://"+upstream.addr+"/mcp")
+	}
+	if urls != nil {
+		args = append(args, "-upstream", strings.Join(urls, ","))
+	}
+	cores := []int{l.serverCore}
+	if e.twoCores {
+		cores = append(cores, l.driverCore)
+	}
+	if e.http {
+		return l.serve(e.program, args, cores...)
+	}
+	return l.start(e.program, args, cores...)
+}
+
+func (l *lab) start(program string, args []string, cores ...int) (*process, error) {
+	argv := slices.Concat(l.commands[program], args)
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Stderr = os.Stderr
+	in, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	out, err := cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := startOn(cmd, cores); err != nil {
+		return nil, err
+	}
+	p := &process{cmd: cmd, in: in, out: bufio.NewReaderSize(out, 64<<10)}
+	l.onClear(p.kill)
+	return p, nil
+}
+
+// serve starts an HTTP server on loopback and waits until it listens.
+func (l *lab) serve(program string, args []string, cores ...int) (*process, error) {
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	addr := free.Addr().String()
+	free.Close()
+	p, err := l.start(program, slices.Concat(args, []string{"-http", addr}), cores...)
+	if err != nil {
+		return nil, err
+	}
+	p.addr = addr
+	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
+		conn, err := net.Dial("tcp", addr)
+		if err == nil {
+			return p, conn.Close()
+		}
+		if time.Now().After(deadline) {
+			return nil, err
+		}
+	}
+}
+
+func (p *process) kill() {
+	_ = p.cmd.Process.Kill() // fails only if it has ended already
+	_ = p.cmd.Wait()         // reports the kill
+}
+
+// Fields of /proc/PID/status.
+const (
+	resident     = "VmRSS"
+	peakResident = "VmHWM"
+)
+
+// memory returns resident or peakResident, in bytes.
+func (p *process) memory(field string) (float64, error) {
+	kibibytes, err := procField(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid), field)
+	if err != nil {
+		return 0, err
+	}
+	n, err := strconv.ParseFloat(strings.TrimSuffix(kibibytes, " kB"), 64)
+	return n * 1024, err
+}
+
+func procField(path, field string) (string, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	match := regexp.MustCompile(`(?m)^` + field + `\s*:\s*(.*)$`).FindSubmatch(text)
+	if match == nil {
+		return "", fmt.Errorf("%s has no %s", path, field)
+	}
+	return string(match[1]), nil
+}
+
+func (l *lab) nodeVersion() string {
+	out, _ := exec.Command(l.commands[typescript.program][0], "--version").Output() // it has just run the rows
+	return strings.TrimSpace(string(out))
+}

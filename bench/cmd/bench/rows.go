@@ -1,0 +1,73 @@
+package main
+
+// The tables of docs/performance.md.
+const (
+	callsTable  = "calls"
+	costsTable  = "costs"
+	othersTable = "others"
+	pairsTable  = "pairs"
+)
+
+func allRows() []row {
+	var (
+		sdks      = []entry{dari, goSDK, mcpGo, typescript}
+		withFloor = []entry{dari, goSDK, mcpGo, typescript, floor}
+		goOnly    = []entry{dariExtras, goSDK, mcpGo}
+		goAndBare = []entry{dariExtras, goSDK, mcpGo, floor}
+		extras    = each([]entry{dariExtras, goSDK, mcpGo, typescript}, flags("-extras"))
+		echo      = echoes(64_000)
+		beats     = func(n float64) []goal { return []goal{timesGo(n), timesTypeScript(2)} }
+		plain     = dariExtras.with(overHTTP, sending(adds))
+	)
+	return []row{
+		{"http-add", "HTTP add", callsTable, serverCPU, each(withFloor, overHTTP, sending(adds)), append(beats(7), withinFloor(1.25))},
+		{"http-order", "HTTP order", callsTable, serverCPU, each(sdks, overHTTP, sending(orders)), beats(15)},
+		{"http-echo", "HTTP echo", callsTable, serverCPU, each(sdks, overHTTP, sending(echo)), beats(15)},
+		{"http-list", "HTTP list", callsTable, serverCPU, each(sdks, overHTTP, sending(lists)), beats(100)},
+		{"stdio-add", "stdio add", callsTable, serverCPU, each(sdks, sending(adds)), beats(10)},
+		{"stdio-order", "stdio order", callsTable, serverCPU, each(sdks, sending(orders)), beats(15)},
+		{"stdio-echo", "stdio echo", callsTable, serverCPU, each(sdks, sending(echo)), beats(15)},
+		{"stdio-list", "stdio list", callsTable, serverCPU, each(sdks, sending(lists)), beats(30)},
+
+		{"client", "Client CPU per HTTP call", costsTable, clientCPU,
+			each(goAndBare, flags("-client"), behind(1)), []goal{timesGo(2)}},
+		{"in-process", "In-process call", costsTable, clientCPU,
+			each(goOnly, flags("-client")), []goal{timesGo(15), allocationsAtMost(30)}},
+		{"cached-list", "First item of a cached list of 20 tools", costsTable, clientCPU,
+			[]entry{dariExtras.with(flags("-client", "-cached-list"), behind(1, "-fillers", "17"), per(100))}, []goal{atMost(1, "µs")}},
+		{"start", "Start to first answer, 203 tools", costsTable, startUpTime,
+			each(withFloor, sending(adds), inFlight(1)), []goal{timesGo(8)}},
+		{"start-uncached", "The same, peers without their optional schema caches", costsTable, startUpTime,
+			each([]entry{dari, goSDK.with(flags("-no-cache")), mcpGo.with(flags("-no-cache"))}, sending(adds), inFlight(1)), []goal{timesGo(8)}},
+		{"listen", "Memory per idle listen stream", costsTable, streamMemory,
+			each([]entry{dari, goSDK, mcpGo, floor}, overHTTP), []goal{withinFloor(1.15)}},
+		{"peak", "Peak memory, 10 MB echo on stdio", costsTable, peakMemory,
+			each([]entry{dari, goSDK, mcpGo}, sending(echoes(10_000_000)), inFlight(1)), []goal{atMost(55, "MiB")}},
+
+		{"legacy-http", "HTTP add, " + legacyVersion, othersTable, serverCPU, each(sdks, overHTTP, inLegacyEra, sending(adds)), nil},
+		{"legacy-stdio", "stdio add, " + legacyVersion, othersTable, serverCPU, each(sdks, inLegacyEra, sending(adds)), nil},
+		{"sse", "HTTP add, answered as SSE", othersTable, serverCPU,
+			each([]entry{dariExtras, goSDK, typescript}, overHTTP, flags("-sse"), sending(adds)), nil},
+		{"progress", "HTTP add with 10 progress reports", othersTable, serverCPU,
+			each(extras, overHTTP, flags("-sse"), sending(addsWithProgress)), nil},
+		{"raw-schema", "HTTP order, raw schema", othersTable, serverCPU, each(extras, overHTTP, sending(rawOrders)), nil},
+		{"image", "HTTP 5 MB image, 2 in flight", othersTable, serverCPU,
+			each(goOnly, overHTTP, flags("-extras"), sending(images), inFlight(2)), nil},
+		{"fan-out", "A change sent to 5,000 listeners, per listener", othersTable, fanOutCPU, each(goAndBare, overHTTP, flags("-extras")), nil},
+		{"two-cores", "HTTP add, server on two cores", othersTable, serverCPU,
+			each([]entry{dari, goSDK, mcpGo, floor}, overHTTP, onTwoCores, sending(adds)), nil},
+
+		pair("confirm", "A confirmed call, both rounds", plain.with(flags("-extras"), sending(confirmedAdds)),
+			plain.with(as("a plain call")), 2.5),
+		pair("many-tools", "add among 10,000 tools", plain.with(flags("-fillers", "9997")),
+			plain.with(as("among 10"), flags("-fillers", "7")), 1.1),
+		pair("large-echo", "A 4 MB echo, per 64 KB", plain.with(sending(echoes(64*64_000)), inFlight(2), per(64)),
+			plain.with(as("a 64 KB echo"), sending(echo), inFlight(2)), 1.25),
+		pair("key-order", "order with `arguments` before `name`", plain.with(sending(orders), argumentsFirst),
+			plain.with(as("`name` first"), sending(orders)), 1.1),
+	}
+}
+
+func pair(name, title string, subject, baseline entry, limit float64) row {
+	return row{name, title, pairsTable, serverCPU, []entry{subject, baseline}, []goal{within(limit, baseline.label)}}
+}

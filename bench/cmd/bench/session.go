@@ -1,0 +1,166 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+
+	"github.com/dari-mcp/dari/bench/internal/workload"
+)
+
+const (
+	modernVersion = "2026-07-28"
+	legacyVersion = "2025-11-25"
+	clientInfo    = `{"name":"bench","version":"1.0.0"}`
+	modernMeta    = `"io.modelcontextprotocol/protocolVersion":"` + modernVersion + `",` +
+		`"io.modelcontextprotocol/clientInfo":` + clientInfo + `,` +
+		`"io.modelcontextprotocol/clientCapabilities":{"elicitation":{"form":{}}}`
+
+	// Every id has ten digits, so that it can be replaced in place.
+	firstID   = 1_000_000_000
+	blankID   = "1000000000"
+	idOpening = `{"jsonrpc":"2.0","id":`
+)
+
+// A session sends calls to one server. It is much cheaper than the servers that it drives, so
+// that they always have work waiting: requests are encoded beforehand, and an answer that
+// repeats a verified one byte for byte is not decoded again.
+type session struct {
+	entry
+	link     link
+	requests []*request
+}
+
+type request struct {
+	call
+	frame    []byte // as written to the link
+	id       []byte // the digits within frame
+	verified []byte // an answer that passed, with its id blanked
+}
+
+// prepare makes the entry's inputs: 64 different ones, or fewer if they are large.
+func prepare(e entry) *session {
+	s := &session{entry: e}
+	random := rand.New(rand.NewPCG(1, 2))
+	for i := 0; e.load != nil && i < e.inFlight*max(1, e.inFlight/4); i++ {
+		s.requests = append(s.requests, &request{call: e.load(random, i)})
+	}
+	return s
+}
+
+// open connects to the contestant, and shakes hands if the entry's era has a handshake.
+func (s *session) open(l *lab, p *process) (err error) {
+	if s.http {
+		s.link, err = l.dialHTTP(p.addr, s.entry)
+	} else {
+		s.link = newPipeLink(p, s.inFlight)
+	}
+	if err != nil || !s.legacy {
+		return err
+	}
+	err = s.send(0, &request{call: call{
+		method: "initialize",
+		params: `,"protocolVersion":"` + legacyVersion + `","capabilities":{},"clientInfo":` + clientInfo,
+		check:  func(got result) error { return expect(got.ProtocolVersion == legacyVersion, legacyVersion) },
+	}})
+	if err != nil {
+		return err
+	}
+	return s.link.notify([]byte(`{"jsonrpc":"2.0","method":"notifications/initialized"}`))
+}
+
+// turn makes one call, as workload.Run numbers them.
+func (s *session) turn(turn int) error {
+	r := s.requests[turn%len(s.requests)]
+	if r.asks {
+		return s.confirm(turn, r.call)
+	}
+	return s.send(turn, r)
+}
+
+// confirm makes both rounds of a call whose tool asks a question.
+func (s *session) confirm(turn int, c call) error {
+	first := c
+	first.check = func(got result) error {
+		c.params = `,"inputResponses":{"confirm":{"action":"accept","content":{"confirm":true}}},"requestState":` +
+			strconv.Quote(got.RequestState)
+		return expect(got.InputRequests["confirm"] != nil, "a question")
+	}
+	if err := s.send(turn, &request{call: first}); err != nil {
+		return err
+	}
+	return s.send(turn, &request{call: c})
+}
+
+func (s *session) send(turn int, r *request) error {
+	if r.frame == nil {
+		s.encode(r)
+	}
+	worker := turn % s.inFlight
+	strconv.AppendInt(r.id[:0], int64(s.link.nextID(worker)), 10)
+	answer, err := s.link.exchange(worker, r.frame)
+	if err != nil {
+		return err
+	}
+	if !s.unparsed() {
+		id := findID(answer)
+		if !bytes.Equal(id, r.id) {
+			return fmt.Errorf("no answer to id %s in %.400q", r.id, answer)
+		}
+		copy(id, blankID)
+	}
+	if r.verified != nil && bytes.Equal(answer, r.verified) {
+		return nil
+	}
+	r.verified = bytes.Clone(answer)
+	return r.verify(answer)
+}
+
+// unparsed reports whether the server is the floor, which answers without reading.
+func (s *session) unparsed() bool { return s.program == floor.program && s.upstreams == 0 }
+
+func (s *session) encode(r *request) {
+	if s.unparsed() {
+		r.call = fixedAnswer(r.call)
+	}
+	r.frame = s.link.frame(r.call, s.message(r.call))
+	start := bytes.Index(r.frame, []byte(idOpening)) + len(idOpening)
+	r.id = r.frame[start : start+len(blankID)]
+}
+
+func (e entry) message(c call) []byte {
+	var name, arguments, meta []byte
+	if c.tool != "" {
+		name, arguments = fmt.Appendf(nil, `,"name":%q`, c.tool), append([]byte(`,"arguments":`), c.arguments...)
+	}
+	if !e.legacy {
+		meta = []byte(`,"_meta":{` + modernMeta + c.meta + `}`)
+	}
+	members := [][]byte{meta, name, arguments, []byte(c.params)}
+	if e.argumentsFirst {
+		members[0], members[2] = arguments, meta
+	}
+	params := bytes.TrimPrefix(bytes.Join(members, nil), []byte(","))
+	return fmt.Appendf(nil, `%s%s,"method":%q,"params":{%s}}`, idOpening, blankID, c.method, params)
+}
+
+// findID returns the digits of a response's id, or nil. It looks at both ends before it
+// searches the whole answer, because that is where encoders put it.
+func findID(answer []byte) []byte {
+	const window = 80
+	for _, part := range [][]byte{answer[:min(window, len(answer))], answer[max(0, len(answer)-window):], answer} {
+		if _, rest, ok := bytes.Cut(part, []byte(`"id":`)); ok && len(rest) > len(blankID) {
+			return rest[:len(blankID)]
+		}
+	}
+	return nil
+}
+
+// ids gives each worker ids that never repeat and that tell which worker sent them.
+type ids [workload.InFlight]int
+
+func (c *ids) nextID(worker int) int {
+	c[worker]++
+	return firstID + c[worker]*len(c) + worker
+}
