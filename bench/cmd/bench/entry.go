@@ -44,7 +44,7 @@ var (
 	dariExtras = contestant("Dari", "contestants/dari", 1)
 	goSDK      = contestant("go-sdk", "contestants/gosdk", 1)
 	mcpGo      = contestant("mcp-go", "contestants/mcpgo", 1)
-	typescript = contestant("TypeScript", "contestants/typescript/server.cjs", 10) // for its compiler
+	typescript = contestant("TypeScript", "contestants/typescript/server.cjs", 15) // for its compiler
 	floor      = contestant("Floor", "contestants/floor", 1)
 )
 
