@@ -1,0 +1,202 @@
+package redisstore_test
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/dari-mcp/dari/internal/testenv"
+	"github.com/dari-mcp/dari/store"
+	"github.com/dari-mcp/dari/store/internal/storetest"
+	"github.com/dari-mcp/dari/store/redisstore"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func open(t *testing.T, url string) *redisstore.Store {
+	t.Helper()
+	s, err := redisstore.Open(t.Context(), url)
+	storetest.Must(t, err)
+	t.Cleanup(func() { storetest.Must(t, s.Close()) })
+	return s
+}
+
+// id waits until the store can be reached, and returns its ID.
+func id(t *testing.T, s store.Store) (id string) {
+	t.Helper()
+	testenv.Eventually(t, "the store's id", func() bool {
+		id, _ = s.ID(t.Context())
+		return id != ""
+	})
+	return id
+}
+
+func TestContract(t *testing.T) {
+	for _, program := range []string{"redis-server", "valkey-server"} {
+		t.Run(program, func(t *testing.T) {
+			t.Parallel()
+			url := testenv.Redis(t, program).URL()
+			storetest.Run(t, open(t, url), open(t, url))
+		})
+		t.Run(program+" cluster", func(t *testing.T) {
+			t.Parallel()
+			nodes := testenv.RedisCluster(t, program)
+			storetest.Run(t, open(t, nodes[0].URL()), open(t, nodes[1].URL()+"?addr="+nodes[2].Addr))
+			for _, node := range nodes {
+				if node.Do("DBSIZE") == ":0" {
+					t.Errorf("no key went to %s", node.Addr)
+				}
+			}
+		})
+	}
+}
+
+func TestDatabasesShareNothing(t *testing.T) {
+	url := testenv.Redis(t, "redis-server").URL()
+	a, b := open(t, url+"/0"), open(t, url+"/1")
+	next := storetest.Listen(t, b, "topic")
+	storetest.Must(t, a.Set(t.Context(), "key", []byte("a"), time.Hour))
+	storetest.Must(t, a.Publish(t.Context(), "topic", []byte("a")))
+	storetest.Must(t, b.Publish(t.Context(), "topic", []byte("b")))
+	storetest.Want(t, b, "key", "")
+	if got := next(); string(got) != "b" || id(t, a) == id(t, b) {
+		t.Errorf("received %q, with ids %s and %s", got, id(t, a), id(t, b))
+	}
+}
+
+func TestOpenRefusesAnEvictingServer(t *testing.T) {
+	redis := testenv.Redis(t, "redis-server", "--maxmemory", "64mb", "--maxmemory-policy", "volatile-lru")
+	if _, err := redisstore.Open(t.Context(), redis.URL()); err == nil || !strings.Contains(err.Error(), "set maxmemory-policy noeviction") {
+		t.Fatalf("got %v", err)
+	}
+}
+
+func TestFullServerRefusesWritesAndStillAnswers(t *testing.T) {
+	redis := testenv.Redis(t, "redis-server")
+	s, ctx, held := open(t, redis.URL()), t.Context(), []byte("held")
+	storetest.Must(t, s.Set(ctx, "key", held, time.Hour))
+	before := id(t, s)
+	redis.Do("CONFIG SET maxmemory 1")
+
+	if _, err := s.Claim(ctx, "other", held, time.Hour); !errors.Is(err, store.ErrFull) {
+		t.Errorf("Claim: %v", err)
+	}
+	if _, err := s.Swap(ctx, "key", held, []byte("new"), time.Hour); !errors.Is(err, store.ErrFull) {
+		t.Errorf("Swap: %v", err)
+	}
+	if holder, err := s.Claim(ctx, "key", []byte("new"), time.Hour); string(holder) != "held" {
+		t.Errorf("Claim of a held key = %q, %v", holder, err)
+	}
+	if id(t, s) != before {
+		t.Error("the id changed")
+	}
+	if deleted, err := s.Swap(ctx, "key", held, nil, 0); !deleted {
+		t.Errorf("deleting: %v", err)
+	}
+}
+
+func TestPasswordWorksAndAppearsInNoError(t *testing.T) {
+	redis := testenv.Redis(t, "redis-server", "--requirepass", "hunter/2")
+	open(t, " redis://:hunter%2F2@"+redis.Addr+"\r\n")
+	for url, want := range map[string]string{
+		"redis://:hunter@" + redis.Addr:                           "WRONGPASS",
+		"redis://:hunter@" + testenv.FreeAddr(t):                  "refused",
+		"redis://:hunter@" + redis.Addr + "/x":                    "database number",
+		"redis://:hunter@" + redis.Addr + "?colour=red":           "colour",
+		"http://:hunter@" + redis.Addr:                            "scheme",
+		"redis://:hunter/2@" + redis.Addr:                         "percent-encode",
+		"redis://:hunter%@" + redis.Addr:                          "percent-encode",
+		"redis://127.0.0.1:1/hunter@" + redis.Addr:                "percent-encode",
+		"redis://:a@127.0.0.1:1#hunter@" + redis.Addr:             "percent-encode",
+		"user:hunter@" + redis.Addr:                               "redis://",
+		"redis://:hunter@" + redis.Addr + "?addr=" + redis.Addr:   "WRONGPASS",
+		"redis://" + redis.Addr + "?addr=127.0.0.1:1&read_only=1": "stale",
+		"": "redis://",
+	} {
+		_, err := redisstore.Open(t.Context(), url)
+		if err == nil || strings.Contains(err.Error(), "hunter") || !strings.Contains(err.Error(), want) {
+			t.Errorf("Open(%q): got %v, want %q and no password", url, err, want)
+		}
+	}
+}
+
+func TestOutageFailsCallsThenSignalsAGap(t *testing.T) {
+	t.Parallel()
+	redis := testenv.Redis(t, "redis-server", "--appendonly", "yes", "--appendfsync", "always")
+	s := open(t, redis.URL())
+	storetest.Must(t, s.Set(t.Context(), "key", []byte("kept"), time.Hour))
+	before, early := id(t, s), storetest.Listen(t, s, "topic")
+
+	redis.Kill()
+	for i := range 100 {
+		if _, err := s.Claim(t.Context(), strconv.Itoa(i), []byte("v"), time.Hour); err == nil || !strings.HasPrefix(err.Error(), "redisstore: ") {
+			t.Fatalf("Claim during the outage: %v", err)
+		}
+	}
+	late := storetest.Listen(t, s, "topic")
+
+	redis.Start()
+	if early() != nil || late() != nil {
+		t.Fatal("no gap was signalled")
+	}
+	storetest.Want(t, s, "key", "kept")
+	storetest.Must(t, s.Publish(t.Context(), "topic", []byte("after")))
+	if got := early(); string(got) != "after" || id(t, s) != before {
+		t.Errorf("received %q; the id went from %s to %s", got, before, id(t, s))
+	}
+}
+
+func TestFailedPublishBecomesAGapElsewhere(t *testing.T) {
+	t.Parallel()
+	redis := testenv.Redis(t, "redis-server")
+	a, next := open(t, redis.URL()), storetest.Listen(t, open(t, redis.URL()), "topic")
+	redis.Do("ACL SETUSER default -publish")
+	if a.Publish(t.Context(), "topic", []byte("lost")) == nil {
+		t.Fatal("the publication succeeded")
+	}
+	redis.Do("ACL SETUSER default +publish")
+	if got := next(); got != nil {
+		t.Errorf("received %q", got)
+	}
+}
+
+func TestIDChangesWhenContentsAreLost(t *testing.T) {
+	t.Run("flush", func(t *testing.T) {
+		redis := testenv.Redis(t, "redis-server", "--appendonly", "yes")
+		wantNewID(t, open(t, redis.URL()), func() { redis.Do("FLUSHALL") })
+	})
+	t.Run("restart from an old snapshot", func(t *testing.T) {
+		redis := testenv.Redis(t, "redis-server")
+		wantNewID(t, open(t, redis.URL()), func() {
+			redis.Do("SAVE")
+			redis.Kill()
+			redis.Start()
+		})
+	})
+	t.Run("restart of one shard", func(t *testing.T) {
+		t.Parallel()
+		nodes := testenv.RedisCluster(t, "redis-server")
+		s := open(t, nodes[0].URL())
+		node := nodes[0]
+		if node.Do("DBSIZE") != ":0" { // spare the shard that holds the marker
+			node = nodes[1]
+		}
+		wantNewID(t, s, func() {
+			node.Kill()
+			node.Start()
+		})
+	})
+}
+
+func wantNewID(t *testing.T, s store.Store, lose func()) {
+	t.Helper()
+	before := id(t, s)
+	lose()
+	if id(t, s) == before {
+		t.Error("the id stayed the same")
+	}
+}

@@ -1,0 +1,198 @@
+// Package redisstore keeps a server's shared state and events in Redis or
+// Valkey, single or clustered, so that any replica can serve any request.
+package redisstore
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/dari-mcp/dari/store"
+	"github.com/dari-mcp/dari/store/internal/fanout"
+)
+
+// The number in each name is the version of this layout.
+const (
+	keyPrefix     = "dari:1:k:"
+	idKey         = "dari:1:id"
+	channelPrefix = "dari:1:events:"
+)
+
+// A Store is a [store.Store] on Redis. It reconnects by itself.
+type Store struct {
+	client  redis.UniversalClient
+	channel string
+	hub     fanout.Hub
+	// unannounced is set when a message may not have been published.
+	unannounced atomic.Bool
+
+	stop    context.CancelFunc
+	stopped chan struct{}
+}
+
+var _ store.Store = (*Store)(nil)
+
+// Get implements [store.Store].
+func (s *Store) Get(ctx context.Context, key string) ([]byte, error) {
+	value, err := s.do(ctx, "get", keyPrefix+key)
+	if value == nil && err == nil {
+		return nil, store.ErrNotFound
+	}
+	return value, err
+}
+
+// Set implements [store.Store].
+func (s *Store) Set(ctx context.Context, key string, value []byte, ttl time.Duration) error {
+	ms, err := lifetime(value, ttl)
+	if err == nil {
+		_, err = s.do(ctx, "set", keyPrefix+key, value, "px", ms)
+	}
+	return err
+}
+
+// Claim implements [store.Store]. After an error, the claim may have been made.
+func (s *Store) Claim(ctx context.Context, key string, value []byte, ttl time.Duration) ([]byte, error) {
+	ms, err := lifetime(value, ttl)
+	if err != nil {
+		return nil, err
+	}
+	return s.claim(ctx, keyPrefix+key, value, ms)
+}
+
+func (s *Store) claim(ctx context.Context, key string, value []byte, ms int64) ([]byte, error) {
+	holder, err := s.do(ctx, "set", key, value, "nx", "get", "px", ms)
+	if errors.Is(err, store.ErrFull) {
+		// A full server refuses even a SET that would change nothing.
+		if holder, _ := s.do(ctx, "get", key); holder != nil {
+			return holder, nil
+		}
+	}
+	return holder, err
+}
+
+const swapScript = `
+if redis.call('GET', KEYS[1]) ~= ARGV[1] then return false end
+if ARGV[2] == '' then redis.call('DEL', KEYS[1]) else redis.call('SET', KEYS[1], ARGV[2], 'PX', ARGV[3]) end
+return 'swapped'`
+
+// Swap implements [store.Store]. After an error, the swap may have been made.
+func (s *Store) Swap(ctx context.Context, key string, old, value []byte, ttl time.Duration) (bool, error) {
+	ms, err := lifetime(value, ttl)
+	if err != nil && value != nil {
+		return false, err
+	}
+	reply, err := s.do(ctx, "eval", swapScript, 1, keyPrefix+key, old, value, ms)
+	return reply != nil, err
+}
+
+// Delete implements [store.Store].
+func (s *Store) Delete(ctx context.Context, key string) error {
+	_, err := s.do(ctx, "del", keyPrefix+key)
+	return err
+}
+
+// Shared reports true.
+func (s *Store) Shared() bool { return true }
+
+// ID implements [store.Store]. It changes when the database is flushed, and
+// whenever writes may have been lost: when a server without an append-only
+// file restarts, or a primary of a cluster restarts or is replaced.
+func (s *Store) ID(ctx context.Context) (string, error) {
+	marker, err := s.marker(ctx)
+	if err != nil {
+		return "", err
+	}
+	runs, err := s.volatileRuns(ctx)
+	if err != nil {
+		return "", fmt.Errorf("redisstore: %w", err)
+	}
+	sum := sha256.Sum256(append(marker, strings.Join(runs, ",")...))
+	return hex.EncodeToString(sum[:16]), nil
+}
+
+// marker returns a random value that lasts for as long as the database is in use.
+func (s *Store) marker(ctx context.Context) ([]byte, error) {
+	const ms = int64(30 * 24 * time.Hour / time.Millisecond)
+	if marker, err := s.do(ctx, "getex", idKey, "px", ms); marker != nil || err != nil {
+		return marker, err
+	}
+	marker := []byte(rand.Text())
+	if holder, err := s.claim(ctx, idKey, marker, ms); holder != nil || err != nil {
+		return holder, err
+	}
+	return marker, nil
+}
+
+// volatileRuns names the server processes whose end may lose writes. The marker
+// alone would not tell: it comes back with an old snapshot, and lives on one shard.
+func (s *Store) volatileRuns(ctx context.Context) ([]string, error) {
+	var (
+		mu   sync.Mutex
+		runs []string
+	)
+	cluster, clustered := s.client.(*redis.ClusterClient)
+	add := func(ctx context.Context, node *redis.Client) error {
+		facts, err := info(ctx, node, "server", "persistence")
+		if clustered || facts["aof_enabled"] != "1" {
+			mu.Lock()
+			defer mu.Unlock()
+			runs = append(runs, facts["run_id"])
+		}
+		return err
+	}
+	var err error
+	if clustered {
+		err = cluster.ForEachMaster(ctx, add)
+	} else {
+		err = add(ctx, s.client.(*redis.Client))
+	}
+	slices.Sort(runs)
+	return runs, err
+}
+
+// lifetime checks a write, and returns its ttl in milliseconds, rounded up.
+func lifetime(value []byte, ttl time.Duration) (int64, error) {
+	if len(value) == 0 || ttl <= 0 {
+		return 0, fmt.Errorf("redisstore: a value of %d bytes for %v: both must be positive", len(value), ttl)
+	}
+	return (ttl - 1).Milliseconds() + 1, nil
+}
+
+// sentOnce is a command that go-redis does not send again when its reply is
+// lost. A repeated claim would find itself as the holder, a repeated swap would
+// report that it failed, and a repeated message would arrive twice.
+type sentOnce struct{ *redis.Cmd }
+
+func (sentOnce) NoRetry() bool { return true }
+
+// do runs a command, and returns its reply if that is a string.
+func (s *Store) do(ctx context.Context, args ...any) ([]byte, error) {
+	cmd := redis.NewCmd(ctx, args...)
+	if cmd.Name() == "publish" {
+		cmd.SetFirstKeyPos(1) // messages keep their order only if they go through one node
+	}
+	err := s.client.Process(ctx, sentOnce{cmd})
+	switch {
+	case err == nil || errors.Is(err, redis.Nil):
+		if text, ok := cmd.Val().(string); ok {
+			return []byte(text), nil
+		}
+		return nil, nil
+	case redis.IsOOMError(err):
+		return nil, fmt.Errorf("%w: Redis has reached its maxmemory", store.ErrFull)
+	}
+	if cluster, ok := s.client.(*redis.ClusterClient); ok {
+		cluster.ReloadState(ctx) // in the background; the node may have been replaced
+	}
+	return nil, fmt.Errorf("redisstore: %s: %w", cmd.Name(), err)
+}
