@@ -1,0 +1,259 @@
+package auth
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/go-jose/go-jose/v4"
+)
+
+// Login authorizes with a server now, even if there is a token already, and does not wait
+// for a request to need it. The new login keeps the scopes and settings of the last.
+func (c *Client) Login(ctx context.Context, serverURL string) error {
+	if !c.canAuthorize() {
+		return errors.New("auth: Login needs Config.Prompt or Config.Grant")
+	}
+	s, err := c.session(serverURL)
+	if err != nil {
+		return err
+	}
+	last, err := s.reread()
+	if err != nil {
+		return err
+	}
+	n := c.network(c.config.Transport)
+	var peer atomic.Pointer[netip.Addr]
+	challenge, err := s.provoke(tracePeer(ctx, &peer), n)
+	if err != nil {
+		return fmt.Errorf("reaching %s: %w", display(s.url), err)
+	}
+	if err := s.authorize(ctx, n, challenge, peer.Load(), last); err != nil {
+		return unauthorized(err)
+	}
+	return nil
+}
+
+// provoke returns the server's challenge to a harmless request, or the zero challenge if it has none.
+func (s *session) provoke(ctx context.Context, n network) (challenge, error) {
+	transport := n.transport.Clone()
+	transport.DisableKeepAlives = true
+	client := httpClient(transport)
+	client.CheckRedirect = func(next *http.Request, via []*http.Request) error {
+		if len(via) > maxRedirects || !sameOrigin(next.URL, s.url) {
+			return http.ErrUseLastResponse
+		}
+		return nil
+	}
+	// The HTTP+SSE transport of 2024-11-05 may challenge only a GET.
+	for _, probe := range [][2]string{{http.MethodPost, `{"jsonrpc":"2.0","id":1,"method":"ping"}`}, {http.MethodGet, ""}} {
+		req, err := http.NewRequestWithContext(ctx, probe[0], s.url.String(), strings.NewReader(probe[1]))
+		if err != nil {
+			return challenge{}, withoutURL(err)
+		}
+		req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
+		resp, err := client.Do(req)
+		if err != nil {
+			return challenge{}, withoutURL(err)
+		}
+		resp.Body.Close()
+		if c, challenged := challengeOf(resp); challenged {
+			return c, nil
+		}
+	}
+	return challenge{}, nil
+}
+
+// authorize replaces last with a new login, unless another caller already has.
+func (s *session) authorize(ctx context.Context, n network, c challenge, peer *netip.Addr, last *login) error {
+	earlier := s.authorizing.failure.Load()
+	return s.authorizing.take(ctx, func() error {
+		if l := s.current(); l != nil && (last == nil || l.ID != last.ID) && hasAll(l.Scopes, c.scopes) {
+			return nil
+		}
+		return s.authorizing.unlessFailedSince(ctx, earlier, func() error {
+			f := &flow{session: s, challenge: c, last: *cmp.Or(s.current(), new(login))}
+			f.guard = n.around(ctx, s.url, *cmp.Or(peer, new(netip.Addr)))
+			l, err := f.run(ctx)
+			if err != nil {
+				return err
+			}
+			return s.change(context.WithoutCancel(ctx), func(ctx context.Context, _ *login) error { return s.save(ctx, l) })
+		})
+	})
+}
+
+// settings are the parts of a Config that a login remembers for the next one.
+type settings struct {
+	ClientID     string `json:"client_id,omitempty"`
+	ClientSecret string `json:"client_secret,omitempty"`
+	MetadataURL  string `json:"client_metadata_url,omitempty"`
+	Issuer       string `json:"issuer,omitempty"`
+	RedirectURL  string `json:"redirect_uri,omitempty"`
+	Resource     string `json:"resource,omitempty"`
+}
+
+// with overrides s by what config sets. Credentials do not carry over to another client or issuer.
+func (s settings) with(config *Config, lastIssuer string) settings {
+	if config.ClientID != "" && config.ClientID != s.ClientID || config.Issuer != "" && config.Issuer != lastIssuer {
+		s.ClientID, s.ClientSecret = "", ""
+	}
+	return settings{
+		cmp.Or(config.ClientID, s.ClientID), cmp.Or(config.ClientSecret, s.ClientSecret), cmp.Or(config.MetadataURL, s.MetadataURL),
+		cmp.Or(config.Issuer, s.Issuer), cmp.Or(config.RedirectURL, s.RedirectURL), cmp.Or(config.Resource, s.Resource),
+	}
+}
+
+// A flow is one authorization, from a challenge to a token.
+type flow struct {
+	*session
+	challenge challenge
+	guard     guard
+	last      login // zero if there is none
+
+	resource *resourceMetadata
+	issuer   *issuerMetadata
+	next     login
+}
+
+func (f *flow) run(ctx context.Context) (*login, error) {
+	f.next.Settings = f.last.Settings.with(&f.client.config, f.last.Client.Issuer)
+	if err := f.discover(ctx); err != nil {
+		return nil, err
+	}
+	if err := f.plan(ctx); err != nil {
+		return nil, err
+	}
+	grant := f.client.config.Grant
+	if grant == nil {
+		form, err := f.askUser(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return f.redeem(ctx, f.guard.network, f.next, form)
+	}
+	form, err := grant.form(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	l, err := f.redeem(ctx, f.guard.network, f.next, form)
+	if err != nil {
+		return nil, err
+	}
+	l.RefreshToken = "" // the grant itself is repeated, so that its conditions are checked again
+	return l, nil
+}
+
+// discover finds the server's metadata and its issuer's.
+func (f *flow) discover(ctx context.Context) (err error) {
+	if f.url.Scheme != "https" && f.guard.home != loopback {
+		return fmt.Errorf("%s is plain HTTP, which would expose the token", display(f.url))
+	}
+	if f.resource, err = discoverResource(ctx, f.guard, f.url, f.challenge.metadataURL); err != nil {
+		return err
+	}
+	if f.resource == nil && f.challenge.status == 0 {
+		return fmt.Errorf("%s does not ask for authorization", display(f.url))
+	}
+	chosen := f.next.Settings
+	required := chosen.Issuer
+	if required == "" && chosen.ClientID != "" && chosen.ClientID == f.last.Client.ID {
+		required = f.last.Client.Issuer
+	}
+	if u, err := parseWeb(chosen.Issuer); err == nil {
+		f.guard = f.guard.around(ctx, u, netip.Addr{}) // the user named this one, not the server
+	}
+	issuer := required
+	if f.resource != nil {
+		if issuer, err = chooseIssuer(f.resource.Issuers, required, f.last.Client.Issuer); err != nil {
+			return err
+		}
+	} else {
+		f.resource = &resourceMetadata{Resource: origin(f.url) + trimmedPath(f.url)}
+		if issuer == "" || strings.TrimSuffix(issuer, "/") == origin(f.url) {
+			f.issuer, err = discoverOwnIssuer(ctx, f.guard, f.url)
+			return err
+		}
+	}
+	f.issuer, err = discoverIssuer(ctx, f.guard, issuer)
+	return err
+}
+
+// plan fills in all of the next login that is known before anything is sent to the issuer.
+func (f *flow) plan(ctx context.Context) (err error) {
+	if err := f.guard.check(ctx, f.issuer.TokenURL); err != nil {
+		return fmt.Errorf("the issuer's token endpoint: %w", err)
+	}
+	l := &f.next
+	l.ID, l.Zone, l.TokenURL, l.RevocationURL = rand.Text(), f.guard.home, f.issuer.TokenURL, f.issuer.RevocationURL
+	if l.Resource = cmp.Or(l.Settings.Resource, f.resource.Resource); l.Settings.Resource == NoResource {
+		l.Resource = ""
+	}
+	l.Scopes = f.scopes()
+	if f.usesDPoP() {
+		if l.ProofKey, err = newProofKey(); err != nil {
+			return err
+		}
+	}
+	l.Client, err = f.knownClient()
+	return err
+}
+
+func (f *flow) scopes() []string {
+	scopes := union(f.challenge.scopes, f.client.config.Scopes)
+	if len(scopes) == 0 {
+		scopes = f.resource.Scopes
+	}
+	if f.last.Client.Issuer == f.issuer.Issuer {
+		scopes = union(f.last.Scopes, scopes)
+	}
+	// Alone, offline_access would displace the issuer's default scopes.
+	if f.client.config.Grant == nil && len(scopes) > 0 && slices.Contains(f.issuer.Scopes, "offline_access") {
+		return union(scopes, []string{"offline_access"})
+	}
+	return union(scopes)
+}
+
+// usesDPoP reports whether the server demands bound tokens, or it and its issuer both offer them.
+func (f *flow) usesDPoP() bool {
+	const algorithm = string(jose.ES256)
+	offered := f.challenge.dpop || slices.Contains(f.resource.DPoPAlgorithms, algorithm)
+	return f.resource.DPoPRequired || f.challenge.dpop && !f.challenge.bearer ||
+		offered && slices.Contains(f.issuer.DPoPAlgorithms, algorithm)
+}
+
+// knownClient returns the credentials that need no registration. Their ID is empty if there are none.
+func (f *flow) knownClient() (_ credentials, err error) {
+	config, chosen := &f.client.config, f.next.Settings
+	client := credentials{Issuer: f.issuer.Issuer, ID: chosen.ClientID, Secret: chosen.ClientSecret}
+	if config.ClientID != "" {
+		if err := f.client.bind(client.Issuer); err != nil {
+			return client, err
+		}
+	}
+	if client.ID == "" && f.issuer.MetadataDocuments {
+		client.ID = chosen.MetadataURL
+	}
+	client.Method = secretMethod(client.Secret, f.issuer.AuthMethods)
+	if config.PrivateKey != nil && client.ID != "" {
+		client.Method, client.Secret = methodKey, ""
+		client.Algorithm, err = chooseAlgorithm(config.PrivateKey, f.issuer.AuthAlgorithms)
+	}
+	return client, err
+}
+
+// withScope adds the scope parameter to a form, if there are scopes to request.
+func (f *flow) withScope(form url.Values) url.Values {
+	if len(f.next.Scopes) > 0 {
+		form.Set("scope", strings.Join(f.next.Scopes, " "))
+	}
+	return form
+}

@@ -1,0 +1,218 @@
+package auth
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/oauth2"
+)
+
+const (
+	defaultRedirectURL = "http://127.0.0.1:0/callback"
+	promptTimeout      = 10 * time.Minute
+)
+
+// askUser runs the authorization code flow, up to the form that redeems the code.
+func (f *flow) askUser(ctx context.Context) (url.Values, error) {
+	if !slices.Contains(f.issuer.ChallengeMethods, "S256") {
+		return nil, fmt.Errorf("the issuer %s does not list S256 in code_challenge_methods_supported, and PKCE is required", quote(f.issuer.Issuer))
+	}
+	if err := f.guard.check(ctx, f.issuer.AuthorizationURL); err != nil {
+		return nil, fmt.Errorf("the issuer's authorization endpoint: %w", err)
+	}
+	callback, err := f.openCallback()
+	if err != nil {
+		return nil, err
+	}
+	defer callback.close()
+	if err := f.registerIfNeeded(ctx, callback); err != nil {
+		return nil, err
+	}
+	f.next.RedirectURL = callback.url.String()
+
+	verifier := oauth2.GenerateVerifier()
+	options := []oauth2.AuthCodeOption{oauth2.S256ChallengeOption(verifier)}
+	if f.next.Resource != "" {
+		options = append(options, oauth2.SetAuthURLParam("resource", f.next.Resource))
+	}
+	request := oauth2.Config{ClientID: f.next.Client.ID, RedirectURL: f.next.RedirectURL, Scopes: f.next.Scopes,
+		Endpoint: oauth2.Endpoint{AuthURL: printable(f.issuer.AuthorizationURL)}}
+	response, err := callback.await(ctx, f.client.config.Prompt, request.AuthCodeURL(callback.state, options...))
+	if err != nil {
+		return nil, err
+	}
+	if err := f.checkResponse(response); err != nil {
+		return nil, err
+	}
+	return url.Values{"grant_type": {"authorization_code"}, "code": {response.Get("code")},
+		"code_verifier": {verifier}, "redirect_uri": {f.next.RedirectURL}}, nil
+}
+
+// printable escapes what a terminal or a browser's launcher might act on.
+func printable(rawURL string) string {
+	var escaped strings.Builder
+	for _, b := range []byte(rawURL) {
+		if b <= ' ' || b > '~' || strings.IndexByte("\"'`$\\^|<>", b) >= 0 {
+			fmt.Fprintf(&escaped, "%%%02X", b)
+		} else {
+			escaped.WriteByte(b)
+		}
+	}
+	return escaped.String()
+}
+
+// stepsUp reports whether the last login's client is known to be alive at this issuer.
+func (f *flow) stepsUp() bool {
+	return f.challenge.wantsScope() && f.last.Client.Issuer == f.issuer.Issuer
+}
+
+// openCallback prefers the last login's port, as many issuers match a redirect URL exactly.
+func (f *flow) openCallback() (*callback, error) {
+	if f.next.Settings.RedirectURL == "" && f.stepsUp() {
+		if c, err := listen(f.last.RedirectURL); err == nil {
+			return c, nil
+		}
+	}
+	return listen(cmp.Or(f.next.Settings.RedirectURL, defaultRedirectURL))
+}
+
+// registerIfNeeded registers afresh for each login but a step-up, because issuers
+// forget clients and say so only in the browser.
+func (f *flow) registerIfNeeded(ctx context.Context, c *callback) (err error) {
+	switch {
+	case f.next.Client.ID != "":
+	case f.stepsUp() && f.last.RedirectURL == c.url.String():
+		f.next.Client = f.last.Client
+	case f.issuer.RegistrationURL == "":
+		return fmt.Errorf("the issuer %s does not let clients register themselves: register one there, and give its client ID", quote(f.issuer.Issuer))
+	default:
+		request := registration{Name: cmp.Or(f.client.config.Name, "Dari"), ApplicationType: "web", RedirectURLs: []string{c.url.String()}}
+		if z, _ := zoneOfName(c.url.Hostname()); z == loopback {
+			request.ApplicationType = "native"
+		}
+		if f.next.Client, err = register(ctx, f.guard, f.issuer, request); err != nil {
+			return fmt.Errorf("registering with %s: %w", quote(f.issuer.Issuer), err)
+		}
+	}
+	return nil
+}
+
+// checkResponse applies RFC 9207 first: a response from another issuer is not even shown.
+func (f *flow) checkResponse(response url.Values) error {
+	switch issuers := response["iss"]; {
+	case len(issuers) == 0 && f.issuer.SendsIssuer:
+		return fmt.Errorf("the authorization response lacks the iss parameter that %s promises", quote(f.issuer.Issuer))
+	case len(issuers) > 0 && !slices.Equal(issuers, []string{f.issuer.Issuer}):
+		return fmt.Errorf("the authorization response is not from the issuer %s", quote(f.issuer.Issuer))
+	case response.Get("error") != "":
+		return fmt.Errorf("authorization was refused: %w", &oauthError{Code: response.Get("error"), Description: response.Get("error_description")})
+	case response.Get("code") == "":
+		return errors.New("the authorization response has no code")
+	}
+	return nil
+}
+
+// A callback receives the one authorization response that carries its state.
+type callback struct {
+	url       *url.URL
+	state     string
+	responses chan url.Values
+	server    *http.Server // nil if the redirect is not to this process
+}
+
+func listen(redirectURL string) (*callback, error) {
+	u, err := parseSecure("the redirect URL", redirectURL)
+	if err != nil {
+		return nil, err
+	}
+	c := &callback{url: u, state: rand.Text(), responses: make(chan url.Values, 1)}
+	if u.Scheme != "http" {
+		return c, nil
+	}
+	host := u.Hostname()
+	if net.ParseIP(host) == nil {
+		host = "127.0.0.1"
+	}
+	listener, err := net.Listen("tcp", net.JoinHostPort(host, cmp.Or(u.Port(), "0")))
+	if err != nil {
+		return nil, fmt.Errorf("listening for the redirect: %w", err)
+	}
+	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	u.Host = net.JoinHostPort(u.Hostname(), port)
+	c.server = &http.Server{Handler: c, ReadHeaderTimeout: requestTimeout}
+	go c.server.Serve(listener) //nolint:errcheck // it ends with close
+	return c, nil
+}
+
+func (c *callback) close() {
+	if c.server != nil {
+		c.server.Close()
+	}
+}
+
+func (c *callback) expects(response url.Values) bool {
+	return subtle.ConstantTimeCompare([]byte(response.Get("state")), []byte(c.state)) == 1
+}
+
+// ServeHTTP ignores a request with the wrong state, so that no other page can end the login.
+func (c *callback) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	response := r.URL.Query()
+	if !c.expects(response) {
+		http.Error(w, "This is not the login that the application is waiting for.", http.StatusBadRequest)
+		return
+	}
+	const page = "You can close this page and return to the application.\n"
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.Header().Set("Content-Length", fmt.Sprint(len(page)))
+	w.Header().Set("Cache-Control", "no-store")
+	fmt.Fprint(w, page)
+	_ = http.NewResponseController(w).Flush() // the page must be out before the server closes
+	select {
+	case c.responses <- response:
+	default:
+	}
+}
+
+// await returns the response, from the listener or from prompt, whichever has it first.
+func (c *callback) await(ctx context.Context, prompt func(context.Context, string) (string, error), authURL string) (url.Values, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, promptTimeout, fmt.Errorf("the login was not completed within %v", promptTimeout))
+	defer cancel()
+	type outcome struct {
+		redirect string
+		err      error
+	}
+	prompted := make(chan outcome, 1)
+	go func() {
+		redirect, err := prompt(ctx, authURL)
+		prompted <- outcome{strings.TrimSpace(redirect), err}
+	}()
+	for {
+		select {
+		case response := <-c.responses:
+			return response, nil
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case o := <-prompted:
+			if o.err != nil {
+				return nil, o.err
+			}
+			if o.redirect == "" && c.server != nil {
+				continue
+			}
+			if u, err := url.Parse(o.redirect); err == nil && c.expects(u.Query()) {
+				return u.Query(), nil
+			}
+			return nil, errors.New("that is not the URL that this login was redirected to: its state differs")
+		}
+	}
+}

@@ -1,0 +1,111 @@
+package auth
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// resourceMetadata is the document of RFC 9728.
+type resourceMetadata struct {
+	Resource       string   `json:"resource"`
+	Issuers        []string `json:"authorization_servers"`
+	Scopes         []string `json:"scopes_supported,omitempty"`
+	BearerMethods  []string `json:"bearer_methods_supported,omitempty"`
+	DPoPAlgorithms []string `json:"dpop_signing_alg_values_supported,omitempty"`
+	DPoPRequired   bool     `json:"dpop_bound_access_tokens_required,omitzero"`
+}
+
+// issuerMetadata is the document of RFC 8414, or of OpenID Connect Discovery.
+type issuerMetadata struct {
+	Issuer            string   `json:"issuer"`
+	AuthorizationURL  string   `json:"authorization_endpoint"`
+	TokenURL          string   `json:"token_endpoint"`
+	RegistrationURL   string   `json:"registration_endpoint"`
+	RevocationURL     string   `json:"revocation_endpoint"`
+	IntrospectionURL  string   `json:"introspection_endpoint"`
+	KeysURL           string   `json:"jwks_uri"`
+	Scopes            []string `json:"scopes_supported"`
+	GrantTypes        []string `json:"grant_types_supported"`
+	AuthMethods       []string `json:"token_endpoint_auth_methods_supported"`
+	AuthAlgorithms    []string `json:"token_endpoint_auth_signing_alg_values_supported"`
+	IntrospectionAuth []string `json:"introspection_endpoint_auth_methods_supported"`
+	ChallengeMethods  []string `json:"code_challenge_methods_supported"`
+	DPoPAlgorithms    []string `json:"dpop_signing_alg_values_supported"`
+	SendsIssuer       bool     `json:"authorization_response_iss_parameter_supported"`
+	MetadataDocuments bool     `json:"client_id_metadata_document_supported"`
+}
+
+// discoverResource reads the server's metadata from the announced URL, or else from
+// the well-known ones. It returns nil if the server publishes none.
+func discoverResource(ctx context.Context, g guard, server *url.URL, announced string) (*resourceMetadata, error) {
+	locations := []string{announced}
+	if announced == "" {
+		root := origin(server) + resourceMetadataPath
+		locations = slices.Compact([]string{root + trimmedPath(server), root})
+	}
+	meta, err := get[resourceMetadata](ctx, g, locations...)
+	switch {
+	case announced == "" && errors.Is(err, errAbsent):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case !covers(meta.Resource, server):
+		return nil, fmt.Errorf("the server's metadata is for another resource, %s", quote(meta.Resource))
+	case len(meta.Issuers) == 0:
+		return nil, errors.New("the server's metadata names no authorization server")
+	}
+	return meta, nil
+}
+
+// discoverIssuer reads an authorization server's metadata, which must name that issuer or an alias.
+func discoverIssuer(ctx context.Context, g guard, issuer string, aliases ...string) (*issuerMetadata, error) {
+	u, err := parseWeb(issuer)
+	if err != nil {
+		return nil, fmt.Errorf("refused the issuer %s: %w", quote(issuer), err)
+	}
+	const oauth, openID = "/.well-known/oauth-authorization-server", "/.well-known/openid-configuration"
+	root, path := origin(u), trimmedPath(u)
+	meta, err := get[issuerMetadata](ctx, g, slices.Compact([]string{root + oauth + path, root + openID + path, root + path + openID})...)
+	if err != nil {
+		return nil, err
+	}
+	if meta.Issuer != issuer && !slices.Contains(aliases, meta.Issuer) {
+		return nil, fmt.Errorf("the metadata of the issuer %s names another, %s", quote(issuer), quote(meta.Issuer))
+	}
+	return meta, nil
+}
+
+// discoverOwnIssuer follows 2025-03-26, where a server is its own issuer and may have fixed endpoints in place of metadata.
+func discoverOwnIssuer(ctx context.Context, g guard, server *url.URL) (*issuerMetadata, error) {
+	root := origin(server)
+	meta, err := discoverIssuer(ctx, g, root, root+"/")
+	if errors.Is(err, errAbsent) {
+		return &issuerMetadata{Issuer: root, AuthorizationURL: root + "/authorize", TokenURL: root + "/token",
+			RegistrationURL: root + "/register", ChallengeMethods: []string{"S256"}}, nil
+	}
+	return meta, err
+}
+
+// chooseIssuer picks the required issuer from those that a server lists; if none is required, the last used or the first.
+func chooseIssuer(listed []string, required, last string) (string, error) {
+	wanted := cmp.Or(required, last)
+	i := slices.IndexFunc(listed, func(issuer string) bool {
+		return strings.TrimSuffix(issuer, "/") == strings.TrimSuffix(wanted, "/")
+	})
+	switch {
+	case required == "":
+		return listed[max(i, 0)], nil
+	case i < 0:
+		return "", errOtherIssuer(required, strings.Join(listed, " "))
+	}
+	return required, nil
+}
+
+func errOtherIssuer(bound, named string) error {
+	return fmt.Errorf("this client is bound to the issuer %s, but the server names %s", quote(bound), quote(named))
+}

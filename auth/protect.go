@@ -1,0 +1,252 @@
+package auth
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+	"unsafe"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+const (
+	maxTokenBytes = 16 << 10
+	maxVerified   = 10_000
+	maxVerifying  = 256
+	reverifyAfter = time.Minute
+)
+
+// Resource describes a protected MCP server.
+type Resource struct {
+	// URL is the endpoint as clients reach it, such as "https://mcp.example.com/mcp".
+	// Tokens must name it as their audience.
+	URL string
+
+	// Issuers are the authorization servers whose tokens are accepted. Clients use the first by default.
+	Issuers []Issuer
+
+	// Scopes are required of every request, and are what clients ask for at first.
+	// A tool's own are in server.Tool.Scopes.
+	Scopes []string
+
+	// Implies maps a scope to the narrower ones that it includes, such as "files:write" to "files:read".
+	Implies map[string][]string
+
+	// Transport gives the TLS settings, proxy and dialer for requests to issuers.
+	Transport *http.Transport
+
+	// Logger is told when an issuer fails and, at debug level, why a token is refused. It defaults to slog.Default.
+	Logger *slog.Logger
+}
+
+// Protect returns a handler that passes on only requests with a valid bearer token, with
+// the token's identity as their [mcp.Principal]. It also serves the resource's metadata,
+// so route /.well-known/ to it as well as the endpoint. It makes no request until a token arrives.
+func Protect(next http.Handler, resource Resource) (http.Handler, error) {
+	p, err := newProtector(next, resource)
+	if err != nil {
+		return nil, fmt.Errorf("auth: %w", err)
+	}
+	return p, nil
+}
+
+type protector struct {
+	next        http.Handler
+	resource    Resource
+	log         *slog.Logger
+	metadata    []byte
+	metadataURL string
+	path        string // of metadataURL
+	verifiers   verifiers
+
+	verified  *lru.Cache[[sha256.Size]byte, *caller]
+	flights   singleflight.Group
+	verifying chan struct{}
+}
+
+// A caller is the outcome of verifying a token. All requests with that token share it.
+type caller struct {
+	principal mcp.Principal
+	claims    Claims
+	allowed   bool // it has the scopes that every request needs
+	until     time.Time
+}
+
+func newProtector(next http.Handler, resource Resource) (*protector, error) {
+	u, err := parseSecure("Resource.URL", resource.URL)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkScopes(resource.Scopes); err != nil {
+		return nil, err
+	}
+	p := &protector{
+		next: next, resource: resource, log: cmp.Or(resource.Logger, slog.Default()),
+		metadataURL: origin(u) + resourceMetadataPath + trimmedPath(u),
+		path:        resourceMetadataPath + strings.TrimSuffix(u.Path, "/"),
+		verifying:   make(chan struct{}, maxVerifying),
+	}
+	if p.verifiers, err = newVerifiers(resource, p.log); err != nil {
+		return nil, err
+	}
+	if p.verified, err = lru.New[[sha256.Size]byte, *caller](maxVerified); err != nil {
+		return nil, err
+	}
+	metadata := resourceMetadata{Resource: resource.URL, Scopes: resource.Scopes, BearerMethods: []string{"header"}}
+	for _, issuer := range resource.Issuers {
+		metadata.Issuers = append(metadata.Issuers, issuer.URL)
+	}
+	p.metadata, err = jsonx.Marshal(metadata)
+	return p, err
+}
+
+func (p *protector) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if strings.HasPrefix(r.URL.Path, "/.well-known/") {
+		p.serveMetadata(w, r)
+		return
+	}
+	headers := r.Header["Authorization"]
+	if len(headers) > 1 {
+		p.refuse(w, http.StatusBadRequest, "invalid_request", "the request has more than one Authorization header")
+		return
+	}
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if token = strings.TrimLeft(token, " "); token == "" || !strings.EqualFold(scheme, "Bearer") {
+		p.refuse(w, http.StatusUnauthorized, "", "a bearer token is required")
+		return
+	}
+	c, err := p.identify(r.Context(), token)
+	switch {
+	case err != nil:
+		p.fail(w, r, err)
+	case !c.allowed:
+		p.refuse(w, http.StatusForbidden, "insufficient_scope", "the token lacks a required scope")
+	default:
+		ctx := context.WithValue(r.Context(), claimsKey{}, &c.claims)
+		p.next.ServeHTTP(w, r.WithContext(mcp.WithPrincipal(ctx, c.principal)))
+	}
+}
+
+func (p *protector) serveMetadata(w http.ResponseWriter, r *http.Request) {
+	if strings.TrimSuffix(r.URL.Path, "/") != p.path {
+		http.NotFound(w, r)
+		return
+	}
+	h := w.Header()
+	h.Set("Access-Control-Allow-Origin", "*") // the document is public, and web clients need it
+	switch r.Method {
+	case http.MethodGet, http.MethodHead:
+		h.Set("Content-Type", "application/json")
+		_, _ = w.Write(p.metadata)
+	case http.MethodOptions:
+		h.Set("Access-Control-Allow-Headers", "*")
+		w.WriteHeader(http.StatusNoContent)
+	default:
+		h.Set("Allow", "GET, HEAD, OPTIONS")
+		w.WriteHeader(http.StatusMethodNotAllowed)
+	}
+}
+
+// fail keeps a bad token apart from an issuer that is down, which a new login would not mend.
+func (p *protector) fail(w http.ResponseWriter, r *http.Request, err error) {
+	if errors.Is(err, ErrInvalidToken) {
+		p.log.DebugContext(r.Context(), "refused a token", "error", err)
+		reason, _ := errors.AsType[invalidToken](err)
+		p.refuse(w, http.StatusUnauthorized, "invalid_token", cmp.Or(string(reason), "the token is not valid"))
+		return
+	}
+	if r.Context().Err() == nil {
+		p.log.ErrorContext(r.Context(), "could not verify a token", "error", err)
+	}
+	w.Header().Set("Retry-After", "5")
+	http.Error(w, "the token cannot be verified at the moment", http.StatusServiceUnavailable)
+}
+
+func (p *protector) refuse(w http.ResponseWriter, status int, code, reason string) {
+	header := p.challenge(code, p.resource.Scopes)
+	if code != "" {
+		header += `, error_description="` + reason + `"`
+	}
+	w.Header().Set("WWW-Authenticate", header)
+	http.Error(w, reason, status)
+}
+
+func (p *protector) challenge(code string, scopes []string) string {
+	header := `Bearer resource_metadata="` + p.metadataURL + `"`
+	if code != "" {
+		header += `, error="` + code + `"`
+	}
+	if len(scopes) > 0 {
+		header += `, scope="` + strings.Join(scopes, " ") + `"`
+	}
+	return header
+}
+
+// identify returns a token's caller. Concurrent requests with a new token share one verification.
+func (p *protector) identify(ctx context.Context, token string) (*caller, error) {
+	if len(token) > maxTokenBytes {
+		return nil, invalidToken("the token is too long")
+	}
+	digest := sha256.Sum256(unsafe.Slice(unsafe.StringData(token), len(token))) // read only; a copy would cost as much as the hash
+	if c, ok := p.verified.Peek(digest); ok && time.Now().Before(c.until) {
+		return c, nil
+	}
+	return p.verifyOnce(ctx, digest, token)
+}
+
+func (p *protector) verifyOnce(ctx context.Context, digest [sha256.Size]byte, token string) (*caller, error) {
+	c, err, _ := p.flights.Do(string(digest[:]), func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
+		defer cancel()
+		select {
+		case p.verifying <- struct{}{}:
+			defer func() { <-p.verifying }()
+		case <-ctx.Done():
+			return nil, fmt.Errorf("%d tokens are being verified already", maxVerifying)
+		}
+		claims, err := p.verifiers.verify(ctx, token)
+		if err != nil {
+			return nil, err
+		}
+		c := p.newCaller(claims)
+		p.verified.Add(digest, c)
+		return c, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return c.(*caller), nil
+}
+
+func (p *protector) newCaller(claims Claims) *caller {
+	scopes := union(claims.Scopes)
+	for i := 0; i < len(scopes); i++ {
+		if implied := p.resource.Implies[scopes[i]]; len(implied) > 0 {
+			scopes = union(scopes, implied)
+		}
+	}
+	// An issuer's URL has no fragment, so no two identities share an ID.
+	id := claims.Issuer + "#sub=" + claims.Subject
+	if claims.Subject == "" {
+		id = claims.Issuer + "#client_id=" + claims.ClientID
+	}
+	c := &caller{claims: claims, allowed: hasAll(scopes, p.resource.Scopes), until: time.Now().Add(reverifyAfter)}
+	if !claims.Expiry.IsZero() && claims.Expiry.Before(c.until) {
+		c.until = claims.Expiry
+	}
+	c.principal = mcp.Principal{ID: id, Scopes: slices.Clip(scopes), Challenge: func(needed []string) string {
+		return p.challenge("insufficient_scope", union(p.resource.Scopes, needed))
+	}}
+	return c
+}

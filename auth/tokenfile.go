@@ -1,0 +1,122 @@
+package auth
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+)
+
+const (
+	fileVersion = 1
+	lockTimeout = 3 * requestTimeout // longer than any holder keeps a lock
+	lockPoll    = 10 * time.Millisecond
+)
+
+// DefaultTokenFile returns the path of the file that "dari login" writes:
+// dari/tokens.json in the user's configuration directory.
+func DefaultTokenFile() (string, error) {
+	dir, err := os.UserConfigDir()
+	if err != nil {
+		return "", fmt.Errorf("locating the token file: %w", err)
+	}
+	return filepath.Join(dir, "dari", "tokens.json"), nil
+}
+
+// A tokenFile is the path of a file of logins, which many processes may share.
+type tokenFile string
+
+type fileContents struct {
+	Version int               `json:"version"`
+	Servers map[string]*login `json:"servers"`
+}
+
+func (f tokenFile) read() (map[string]*login, error) {
+	data, err := os.ReadFile(string(f))
+	if errors.Is(err, fs.ErrNotExist) {
+		return map[string]*login{}, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the token file: %w", err)
+	}
+	var contents fileContents
+	err = jsonx.Unmarshal(bytes.TrimPrefix(data, byteOrderMark), &contents)
+	if contents.Version > fileVersion {
+		return nil, fmt.Errorf("the token file %s has version %d, and this program reads version %d: upgrade it", f, contents.Version, fileVersion)
+	}
+	// The decoder's own message is left out, as it may quote a token.
+	if err != nil || contents.Version != fileVersion || contents.Servers == nil || slices.ContainsFunc(slices.Collect(maps.Values(contents.Servers)), (*login).broken) {
+		return nil, fmt.Errorf("the token file %s is damaged and was left as it is: repair it, or delete it and log in again", f)
+	}
+	return contents.Servers, nil
+}
+
+// put stores one server's login, or removes it if l is nil.
+func (f tokenFile) put(ctx context.Context, server string, l *login) error {
+	unlock, err := f.lock(ctx, "")
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	servers, err := f.read()
+	if err != nil {
+		return err
+	}
+	if servers[server] = l; l == nil {
+		delete(servers, server)
+	}
+	data, err := jsonx.Marshal(fileContents{fileVersion, servers})
+	if err != nil {
+		return err
+	}
+	return f.replace(append(data, '\n'))
+}
+
+// replace swaps in a new owner-only file, so that no reader and no crash sees half of one.
+func (f tokenFile) replace(data []byte) error {
+	temp, err := os.CreateTemp(filepath.Dir(string(f)), ".tokens-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temp.Name())
+	_, err = temp.Write(data)
+	if err := cmp.Or(err, temp.Sync(), temp.Close()); err != nil {
+		return err
+	}
+	// Windows refuses to replace a file while another process is reading it.
+	for tries := 1; ; tries++ {
+		if err := os.Rename(temp.Name(), string(f)); err == nil || runtime.GOOS != "windows" || tries == 100 {
+			return err
+		}
+		time.Sleep(lockPoll)
+	}
+}
+
+// lock excludes other processes from one server's login, or with no server, from writing the file.
+func (f tokenFile) lock(ctx context.Context, server string) (unlock func(), err error) {
+	dir, name := string(f)+".locks", sha256.Sum256([]byte(server))
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("locking the token file: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
+	defer cancel()
+	lock := flock.New(filepath.Join(dir, hex.EncodeToString(name[:8])))
+	if _, err := lock.TryLockContext(ctx, lockPoll); err != nil {
+		return nil, fmt.Errorf("locking the token file %s: %w", f, err)
+	}
+	return func() { lock.Close() }, nil
+}

@@ -1,0 +1,230 @@
+package auth
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"net/netip"
+	"strings"
+	"sync/atomic"
+
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// maxSends bounds how often one request is sent, whatever the server answers.
+const maxSends = 8
+
+// Transport returns a RoundTripper that adds the server's token to requests, and answers
+// its challenges by refreshing or authorizing and then sending the request again.
+// Requests to other origins, and those with an Authorization header, pass untouched.
+// An error that wraps [mcp.ErrUnauthorized] means that the server did not run the request.
+func (c *Client) Transport(serverURL string, base http.RoundTripper) http.RoundTripper {
+	if base == nil {
+		base = http.DefaultTransport
+	}
+	own, _ := base.(*http.Transport)
+	s, err := c.session(serverURL)
+	return &transport{session: s, badURL: err, base: base, network: c.network(cmp.Or(c.config.Transport, own))}
+}
+
+type transport struct {
+	*session
+	badURL  error
+	base    http.RoundTripper
+	network network
+}
+
+// CloseIdleConnections lets an http.Client reach the base transport's method.
+func (t *transport) CloseIdleConnections() { (&http.Client{Transport: t.base}).CloseIdleConnections() }
+
+// An attempt is what one request has tried so far.
+type attempt struct {
+	*transport
+	sent       *login
+	peer       atomic.Pointer[netip.Addr] // the server's address, as connected to
+	refreshed  bool
+	refreshErr error
+	authorized bool
+	steppedUp  bool
+}
+
+func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if t.badURL != nil {
+		closeBody(req)
+		return nil, t.badURL
+	}
+	if !sameOrigin(req.URL, t.url) || req.Header.Get("Authorization") != "" {
+		return t.base.RoundTrip(req)
+	}
+	req, err := replayable(req)
+	if err != nil {
+		return nil, err
+	}
+	ctx, a := req.Context(), &attempt{transport: t, sent: t.current()}
+	if t.client.canAuthorize() {
+		req = req.WithContext(tracePeer(ctx, &a.peer))
+	}
+	// If an early refresh fails at the issuer, the old token may still serve.
+	if a.sent.due() {
+		if a.tryRefresh(ctx); errors.Is(a.refreshErr, errNotSaved) || ctx.Err() != nil {
+			closeBody(req)
+			return nil, unauthorized(cmp.Or(a.refreshErr, ctx.Err()))
+		}
+		a.sent = t.current()
+	}
+	for sends := 1; ; sends++ {
+		resp, err := a.send(req)
+		if err != nil {
+			return nil, err
+		}
+		c, challenged := challengeOf(resp)
+		if !challenged {
+			return resp, nil
+		}
+		resp.Body.Close()
+		if sends == maxSends {
+			return nil, unauthorized(a.refusal(c))
+		}
+		// Ending a session is not worth a prompt.
+		if err := a.answer(ctx, c, t.client.canAuthorize() && req.Method != http.MethodDelete); err != nil {
+			return nil, unauthorized(err)
+		}
+		if req, err = rewind(req); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func unauthorized(cause error) error { return fmt.Errorf("%w: %w", mcp.ErrUnauthorized, cause) }
+
+func (a *attempt) send(req *http.Request) (*http.Response, error) {
+	switch l := a.sent; {
+	case l == nil:
+		return a.base.RoundTrip(req)
+	case l.Bound:
+		proving := prover{next: a.base, key: l.ProofKey, nonce: &a.serverNonce, token: l.AccessToken}
+		return proving.RoundTrip(withHeader(req, "Authorization", "DPoP "+l.AccessToken))
+	default:
+		return a.base.RoundTrip(withHeader(req, "Authorization", "Bearer "+l.AccessToken))
+	}
+}
+
+func (a *attempt) tryRefresh(ctx context.Context) {
+	if err := a.refresh(ctx, a.network, a.sent); !errors.Is(err, errSuperseded) {
+		a.refreshed, a.refreshErr = true, err
+	}
+}
+
+// answer takes the cheapest step that may satisfy a challenge, and sets the login to send next.
+func (a *attempt) answer(ctx context.Context, c challenge, mayAuthorize bool) error {
+	if c.code == useNonce && a.sent != nil && a.sent.Bound {
+		return nil
+	}
+	if !c.wantsScope() && a.sent.refreshable() && !a.refreshed && !a.authorized {
+		if a.tryRefresh(ctx); errors.Is(a.refreshErr, errNotSaved) {
+			return a.refreshErr
+		}
+	}
+	latest, err := a.reread()
+	if err != nil {
+		return err
+	}
+	// A refresh may give the same token a longer life.
+	if latest.token() != a.sent.token() || latest != nil && !latest.RefreshAt.Equal(a.sent.RefreshAt) {
+		a.sent = latest
+		return nil
+	}
+	// An issuer that is down is no reason to make the user log in again.
+	if refusal, ok := errors.AsType[*oauthError](a.refreshErr); a.refreshErr != nil && !c.wantsScope() && (!ok || !refusal.final()) {
+		return a.refreshErr
+	}
+	if !mayAuthorize {
+		return fmt.Errorf("%w; run: %s", cmp.Or(a.refreshErr, a.refusal(c)), a.loginCommand(c))
+	}
+	if a.futile(c) {
+		return a.refusal(c)
+	}
+	a.authorized, a.steppedUp = true, c.wantsScope()
+	if err := a.authorize(ctx, a.network, c, a.peer.Load(), a.sent); err != nil {
+		return err
+	}
+	a.sent = a.current()
+	return nil
+}
+
+// futile reports whether authorizing would only repeat what has been tried.
+func (a *attempt) futile(c challenge) bool {
+	if c.wantsScope() {
+		return a.steppedUp || a.sent != nil && hasAll(a.sent.Scopes, c.scopes)
+	}
+	return a.authorized
+}
+
+func (a *attempt) refusal(c challenge) error {
+	switch {
+	case c.wantsScope():
+		return fmt.Errorf("%s needs the scope %s", display(a.url), quote(strings.Join(c.scopes, " ")))
+	case a.sent == nil:
+		return fmt.Errorf("%s needs a login", display(a.url))
+	}
+	reason := &oauthError{Code: c.code, Description: c.description, status: c.status}
+	reason.hide(nil, a.sent.AccessToken)
+	return fmt.Errorf("%s refused the token: %w", display(a.url), reason)
+}
+
+func (a *attempt) loginCommand(c challenge) string {
+	target := display(a.url)
+	if a.url.RawQuery != "" {
+		target += "?QUERY" // the real one may hold a secret
+	}
+	command := "dari login " + shellWord(target)
+	if c.wantsScope() && len(c.scopes) > 0 {
+		command += " --scope " + shellWord(strings.Join(c.scopes, " "))
+	}
+	return command
+}
+
+// shellWord quotes a server's text in a command that the user will paste.
+func shellWord(s string) string {
+	if strings.Trim(strings.ToLower(s), "abcdefghijklmnopqrstuvwxyz0123456789-_.:/") == "" {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
+
+// tracePeer records the address of the connection that a request is sent on.
+func tracePeer(ctx context.Context, peer *atomic.Pointer[netip.Addr]) context.Context {
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
+		if remote, ok := info.Conn.RemoteAddr().(interface{ AddrPort() netip.AddrPort }); ok {
+			peer.Store(new(remote.AddrPort().Addr()))
+		}
+	}})
+}
+
+// replayable returns req with a body that can be sent again.
+func replayable(req *http.Request) (*http.Request, error) {
+	if req.Body == nil || req.Body == http.NoBody || req.GetBody != nil {
+		return req, nil
+	}
+	defer req.Body.Close()
+	body, err := io.ReadAll(req.Body)
+	if err != nil {
+		return nil, err
+	}
+	buffered := *req
+	buffered.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+	return rewind(&buffered)
+}
+
+func rewind(req *http.Request) (_ *http.Request, err error) {
+	again := *req
+	if req.GetBody != nil {
+		again.Body, err = req.GetBody()
+	}
+	return &again, err
+}

@@ -1,0 +1,90 @@
+package auth
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// A zone says how private an address is. The token file stores these names.
+type zone string
+
+const (
+	public   zone = "public"
+	private  zone = "private"
+	loopback zone = "loopback"
+	reserved zone = "reserved" // link-local, cloud metadata, multicast and unspecified addresses
+)
+
+var (
+	reservedRanges = prefixes("0.0.0.0/8", "240.0.0.0/4", "192.0.0.0/24", "::/96",
+		"100.100.100.200/32", "168.63.129.16/32", "fd00:ec2::/32")
+	privateRanges = prefixes("100.64.0.0/10", "198.18.0.0/15", "fec0::/10", "64:ff9b:1::/48")
+	nat64         = netip.MustParsePrefix("64:ff9b::/96")
+	sixToFour     = netip.MustParsePrefix("2002::/16")
+)
+
+func prefixes(texts ...string) []netip.Prefix {
+	all := make([]netip.Prefix, len(texts))
+	for i, text := range texts {
+		all[i] = netip.MustParsePrefix(text)
+	}
+	return all
+}
+
+func zoneOf(addr netip.Addr) zone {
+	addr = addr.Unmap().WithZone("")
+	if addr.IsLoopback() {
+		return loopback
+	}
+	// These two ranges lead to the IPv4 address that they embed.
+	if b := addr.As16(); nat64.Contains(addr) {
+		addr = netip.AddrFrom4([4]byte(b[12:]))
+	} else if sixToFour.Contains(addr) {
+		addr = netip.AddrFrom4([4]byte(b[2:6]))
+	}
+	holds := func(p netip.Prefix) bool { return p.Contains(addr) }
+	switch {
+	case !addr.IsGlobalUnicast() || slices.ContainsFunc(reservedRanges, holds):
+		return reserved
+	case addr.IsPrivate() || slices.ContainsFunc(privateRanges, holds):
+		return private
+	}
+	return public
+}
+
+// zoneOfName returns the zone of a host that needs no lookup.
+func zoneOfName(host string) (z zone, known bool) {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return zoneOf(addr), true
+	}
+	if strings.HasSuffix("."+strings.ToLower(strings.TrimSuffix(host, ".")), ".localhost") {
+		return loopback, true
+	}
+	return "", false
+}
+
+// reaches reports whether a server in z may send its clients to an address in target.
+func (z zone) reaches(target zone) bool {
+	return target == public || target == z || z == loopback && target == private
+}
+
+// meet returns the most private zone that both z and other reach.
+func (z zone) meet(other zone) zone {
+	switch {
+	case z.reaches(other):
+		return other
+	case other.reaches(z):
+		return z
+	}
+	return public
+}
+
+// plainName reports whether host is an ASCII name that a browser or proxy cannot
+// read as an address, as it would "2130706433" or "0x7f.1".
+func plainName(host string) bool {
+	host = strings.ToLower(strings.TrimSuffix(host, "."))
+	last := host[strings.LastIndexByte(host, '.')+1:]
+	return strings.Trim(host, "abcdefghijklmnopqrstuvwxyz0123456789-_.") == "" &&
+		strings.Trim(last, "0123456789") != "" && !strings.HasPrefix(last, "0x")
+}
