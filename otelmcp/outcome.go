@@ -1,0 +1,67 @@
+package otelmcp
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+const codeLegacyResourceNotFound = -32002
+
+// callerMistakes are the codes that the conventions do not count as errors of the server.
+var callerMistakes = []int{
+	mcp.CodeParseError, mcp.CodeInvalidRequest, mcp.CodeMethodNotFound, mcp.CodeInvalidParams, codeLegacyResourceNotFound,
+}
+
+// An outcome is how a request ended.
+type outcome struct {
+	accepted bool // a handler ran, so the method and the name exist
+	rejected bool // the server refused the request
+	failed   bool // the conventions call it an error
+
+	coded     bool // the answer was a JSON-RPC error
+	code      int
+	message   string
+	errorType string // for a failure without a code
+}
+
+func classify(req *mcp.Request, res *mcp.Result, err error, side trace.SpanKind) outcome {
+	if answer, ok := errors.AsType[*mcp.Error](err); ok {
+		ran := answer.Code == mcp.CodeInternalError || answer.Code == mcp.CodeOutcomeUnknown
+		return outcome{
+			accepted: ran,
+			rejected: !ran,
+			failed:   side == trace.SpanKindClient || !slices.Contains(callerMistakes, answer.Code),
+			coded:    true,
+			code:     answer.Code,
+			message:  clip(answer.Message, maxText),
+		}
+	}
+	switch {
+	case err == nil && req.Method == mcp.MethodCallTool && res != nil && string(jsonx.Member(res.Body, "isError")) == "true":
+		return outcome{accepted: true, failed: true, errorType: "tool_error"}
+	case err == nil, req.Method == mcp.MethodListen && errors.Is(err, context.Canceled): // a listen's usual end
+		return outcome{accepted: true}
+	}
+	return outcome{failed: true, errorType: localErrorType(err)}
+}
+
+// localErrorType stands in for the error's text, which may hold anything.
+func localErrorType(err error) string {
+	switch {
+	case errors.Is(err, context.Canceled):
+		return "cancelled"
+	case errors.Is(err, context.DeadlineExceeded):
+		return "timeout"
+	case errors.Is(err, mcp.ErrOutcomeUnknown):
+		return "outcome_unknown"
+	case errors.Is(err, mcp.ErrUnauthorized):
+		return "unauthorized"
+	}
+	return other
+}
