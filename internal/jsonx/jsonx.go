@@ -13,6 +13,8 @@ package jsonx
 
 import (
 	"bytes"
+	"errors"
+	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -25,19 +27,41 @@ var options = json.JoinOptions(
 	json.WithMarshalers(json.MarshalToFunc(func(enc *jsontext.Encoder, d time.Duration) error {
 		return enc.WriteToken(jsontext.String(d.String()))
 	})),
-	json.WithUnmarshalers(json.UnmarshalFromFunc(func(dec *jsontext.Decoder, d *time.Duration) error {
-		if dec.PeekKind() == 'n' {
-			*d = 0
-			return dec.SkipValue()
-		}
-		var text string
-		err := json.UnmarshalDecode(dec, &text)
-		if err == nil {
-			*d, err = time.ParseDuration(text)
-		}
-		return err
-	})),
+	json.WithUnmarshalers(json.JoinUnmarshalers(json.UnmarshalFromFunc(readDuration), json.UnmarshalFromFunc(readLongInteger))),
 )
+
+func readDuration(dec *jsontext.Decoder, d *time.Duration) error {
+	if dec.PeekKind() == 'n' {
+		*d = 0
+		return dec.SkipValue()
+	}
+	var text string
+	err := json.UnmarshalDecode(dec, &text)
+	if err == nil {
+		*d, err = time.ParseDuration(text)
+	}
+	return err
+}
+
+// readLongInteger keeps exact an integer that json/v2 would round to a float64.
+func readLongInteger(dec *jsontext.Decoder, v *any) error {
+	if *v != nil || dec.PeekKind() != '0' {
+		return errors.ErrUnsupported
+	}
+	raw, err := dec.ReadValue()
+	if err != nil {
+		return err
+	}
+	switch n, inexact := strconv.ParseInt(string(raw), 10, 64); {
+	case bytes.ContainsAny(raw, ".eE"), -1<<53 <= n && n <= 1<<53:
+		*v, err = strconv.ParseFloat(string(raw), 64)
+	case inexact == nil:
+		*v = n
+	default:
+		*v = raw.Clone()
+	}
+	return err
+}
 
 // Marshal encodes v, with map keys sorted and a [time.Duration] as a string such as "1m30s".
 func Marshal[T any](v T) ([]byte, error) {
@@ -54,8 +78,14 @@ func Append[T any](dst []byte, v T) ([]byte, error) {
 }
 
 // Unmarshal decodes data into v. Names match by exact case, and duplicates are refused.
+// In an interface, an integer beyond 2^53 becomes an int64 or, beyond that, a [jsontext.Value].
 func Unmarshal[T any](data []byte, v *T) error {
-	return json.Unmarshal(data, v, options)
+	return UnmarshalInto(data, v)
+}
+
+// UnmarshalInto is [Unmarshal] for a pointer whose type is known only at run time.
+func UnmarshalInto(data []byte, pointer any) error {
+	return json.Unmarshal(data, pointer, options)
 }
 
 // Canonical returns a copy of raw that is compact, with names sorted, strings

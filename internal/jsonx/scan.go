@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math/bits"
 	"unicode/utf8"
 )
 
@@ -65,6 +66,49 @@ func (s *Scanner) Value() []byte {
 	return s.data[start:end:end]
 }
 
+// Plain consumes a string of ASCII without escapes and returns its text,
+// aliasing the data. It leaves any other value in place. Call it after [Scanner.Peek].
+func (s *Scanner) Plain() ([]byte, bool) {
+	b, start := s.data, s.pos+1
+	if at(b, s.pos) != '"' {
+		return nil, false
+	}
+	end := start
+	for ; end+word <= len(b); end += word {
+		w := load(b, end)
+		if m := specials(w) | w&highBits; m != 0 {
+			end += bits.TrailingZeros64(m) >> 3
+			break
+		}
+	}
+	for ; end < len(b) && b[end] < utf8.RuneSelf; end++ {
+		if b[end] == '"' {
+			s.pos = end + 1
+			return b[start:end:end], true
+		} else if isSpecial(b[end]) {
+			break
+		}
+	}
+	return nil, false
+}
+
+// Text consumes a string and returns a copy of its text. Any other value is an error.
+// It spares a long string one of the passes that [Scanner.Value] and [Unquote] would make.
+func (s *Scanner) Text() string {
+	if s.Peek() != '"' {
+		s.fail(s.pos)
+		return ""
+	}
+	end := closingQuote(s.data, s.pos+1)
+	text, ok := Unquote(s.data[s.pos:end])
+	if !ok {
+		s.Value() // Finds the fault.
+		return ""
+	}
+	s.pos = end
+	return text
+}
+
 // Members consumes an object and yields each name, unescaped. The loop body
 // consumes the member's value, or leaves it to be skipped. Leaving the loop
 // early abandons the scan.
@@ -123,21 +167,9 @@ func (s *Scanner) enter(open byte) bool {
 
 // name consumes a member's name and colon.
 func (s *Scanner) name() []byte {
-	b, start := s.data, s.pos
-	if at(b, start) != '"' {
-		s.fail(start)
-		return nil
-	}
-	end := start + 1
-	for end < len(b) && plainASCII[b[end]] {
-		end++
-	}
-	name := b[start+1 : end : end]
-	if at(b, end) == '"' {
-		s.pos = end + 1
-	} else {
-		text, _ := Unquote(s.Value())
-		name = []byte(text)
+	name, ok := s.Plain()
+	if !ok {
+		name = []byte(s.Text())
 	}
 	if s.Peek() != ':' {
 		s.fail(s.pos)
@@ -185,10 +217,3 @@ func (s *Scanner) tooDeep(offset int) {
 	s.err = fmt.Errorf("%w: more than %d levels at offset %d", ErrTooDeep, s.maxDepth, offset)
 	s.data = nil
 }
-
-var plainASCII = func() (plain [256]bool) {
-	for c := range byte(utf8.RuneSelf) {
-		plain[c] = !isSpecial(c)
-	}
-	return plain
-}()

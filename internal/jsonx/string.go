@@ -74,6 +74,24 @@ func skipString(b []byte, i int) int {
 	}
 }
 
+// closingQuote returns the offset after the first unescaped quote in the string whose content starts at i, or len(b).
+func closingQuote(b []byte, i int) int {
+	for {
+		n := bytes.IndexByte(b[i:], '"')
+		if n < 0 {
+			return len(b)
+		}
+		i += n + 1
+		backslashes := 0
+		for b[i-2-backslashes] == '\\' {
+			backslashes++
+		}
+		if backslashes%2 == 0 {
+			return i
+		}
+	}
+}
+
 // codeUnit reads the \uXXXX at the start of b, or returns -1.
 func codeUnit(b []byte) rune {
 	if len(b) < 6 || b[0] != '\\' || b[1] != 'u' {

@@ -1,0 +1,230 @@
+package schema_test
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/internal/schema"
+)
+
+// A source draws from small pools, so that values often land on a schema's edges.
+type source struct{ *rand.Rand }
+
+func newSource() source { return source{rand.New(rand.NewPCG(1, 2))} }
+
+func (s source) pick(words string) string {
+	pool := strings.Fields(words)
+	return pool[s.IntN(len(pool))]
+}
+
+func (s source) list(most int, item func() string) string {
+	items := make([]string, s.IntN(most+1))
+	for i := range items {
+		items[i] = item()
+	}
+	return strings.Join(items, ",")
+}
+
+const (
+	numbers = `0 -0 1 -1 2 2.0 1e1 10 1.5 1.50 1.5000000000000000001 255 256 9007199254740992 9007199254740993 9223372036854775808 1e39 1e400 1e401`
+	texts   = `"" "a" "\u0061" "ab" "다리" "\ud83d" "1" "true" "[]" "r" "title" "1m" "AQI=" "::1" "2026-01-02T03:04:05Z"`
+	scalars = numbers + " " + texts + " true false null null"
+	names   = `"a" "b" "c" "\u0061"`
+)
+
+func (s source) value(depth int) string {
+	switch s.IntN(2 + min(depth, 2)) {
+	case 2:
+		return "[" + s.list(3, func() string { return s.value(depth - 1) }) + "]"
+	case 3:
+		return "{" + s.list(3, func() string { return s.pick(names) + ": " + s.value(depth-1) }) + "}"
+	}
+	return s.pick(scalars)
+}
+
+func (s source) schema(depth int) string {
+	if depth == 0 {
+		return s.pick(`true false {} {"type":"integer"} {"type":"string"} {"$ref":"#"} {"$ref":"#/$defs/a"}`)
+	}
+	sub := func() string { return s.schema(s.IntN(depth)) }
+	out := []byte("{}")
+	for range 1 + s.IntN(3) {
+		var name, value string
+		switch s.IntN(11) {
+		case 0:
+			name, value = "type", s.pick(`"object" "array" "string" "integer" "number" "boolean" ["integer","null"] ["string","array"]`)
+		case 1:
+			name, value = s.pick("minimum maximum exclusiveMinimum exclusiveMaximum multipleOf"), s.pick(numbers)
+		case 2:
+			name, value = s.pick("minLength maxLength minItems maxItems minProperties"), s.pick("0 1 2 2.0")
+		case 3:
+			name, value = s.pick("pattern format"), s.pick(`"^a" "b$" "^.$" "email"`)
+		case 4:
+			name, value = "enum", "["+s.list(4, func() string { return s.value(2) })+"]"
+		case 5:
+			name, value = s.pick("const default default"), s.value(2)
+		case 6:
+			name, value = "required", "["+s.pick(names)+"]"
+		case 7:
+			name, value = s.pick("items additionalProperties items additionalProperties not propertyNames"), sub()
+		case 8:
+			name, value = s.pick("anyOf allOf anyOf oneOf prefixItems"), "["+sub()+","+sub()+"]"
+		case 9:
+			name, value = s.pick("properties properties properties patternProperties"), fmt.Sprintf(`{"a":%s,"b":%s}`, sub(), sub())
+		default:
+			name, value = "$ref", `"#/$defs/a"`
+		}
+		out = jsonx.With(out, name, []byte(value))
+	}
+	return string(out)
+}
+
+// agree holds the one-pass check to the library, and reports whether it was certain.
+func agree(t *testing.T, s *schema.Schema, source, raw []byte) bool {
+	t.Helper()
+	certain := s.CertainlyValid(raw)
+	if err := s.Judge(raw); certain && err != nil {
+		t.Fatalf("%s\ncalls %s valid, but the library says: %v", source, raw, err)
+	}
+	got, err := s.Accept(raw)
+	want, wantErr := s.AcceptByLibrary(raw)
+	got, _ = jsonx.Canonical(got)
+	want, _ = jsonx.Canonical(want)
+	if (err == nil) != (wantErr == nil) || !bytes.Equal(got, want) {
+		t.Fatalf("%s\naccepts %s as %s, %v; the library as %s, %v", source, raw, got, err, want, wantErr)
+	}
+	return certain
+}
+
+func TestOnePassAgreesWithLibrary(t *testing.T) {
+	s := newSource()
+	certain := 0
+	for range 600 {
+		raw := jsonx.With([]byte(s.schema(3)), "$defs", []byte(`{"a":`+s.schema(1)+`}`))
+		if s.IntN(3) == 0 {
+			raw = jsonx.With(raw, "$schema", []byte(`"http://json-schema.org/draft-07/schema#"`))
+		}
+		compiled, err := schema.Compile(raw)
+		for i := 0; err == nil && i < 30; i++ {
+			if agree(t, compiled, raw, []byte(s.value(3))) {
+				certain++
+			}
+		}
+	}
+	if certain < 1000 {
+		t.Errorf("only %d values took the one pass", certain)
+	}
+}
+
+func FuzzValidate(f *testing.F) {
+	s := newSource()
+	for range 30 {
+		f.Add([]byte(s.schema(2)), []byte(s.value(3)))
+	}
+	f.Fuzz(func(t *testing.T, source, raw []byte) {
+		_, _ = schema.FromText(source, "a", string(raw)) // It reads schemas that the library has not checked.
+		if compiled, err := schema.Compile(source); err == nil {
+			agree(t, compiled, source, raw)
+		}
+	})
+}
+
+// like draws a value that mostly has the structure that a node of a derived schema asks for.
+func (s source) like(root, node []byte, depth int) string {
+	if ref, ok := jsonx.Unquote(jsonx.Member(node, "$ref")); ok {
+		node = jsonx.Member(jsonx.Member(root, "$defs"), strings.TrimPrefix(ref, "#/$defs/"))
+	}
+	part := func(of []byte) string { return s.like(root, of, depth-1) }
+	switch kind := string(jsonx.Member(node, "type")); {
+	case depth == 0 || s.IntN(20) == 0:
+	case kind == `"string"`:
+		return s.pick(texts)
+	case kind == `"boolean"`:
+		return s.pick("true false")
+	case kind == `"integer"` || kind == `"number"`:
+		return s.pick(numbers + " 1 1 1 1 1 1 2 2 2 2")
+	case kind == `"array"`:
+		return "[" + s.list(3, func() string { return part(jsonx.Member(node, "items")) }) + "]"
+	case kind == `"object"`:
+		var members []string
+		for name, property := range jsonx.Members(jsonx.Member(node, "properties")) {
+			if s.IntN(7) == 0 || bytes.Contains(jsonx.Member(node, "required"), name) {
+				members = append(members, fmt.Sprintf("%q:%s", name, part(property)))
+			}
+		}
+		if others := jsonx.Member(node, "additionalProperties"); string(others) != "false" && s.IntN(2) == 0 {
+			members = append(members, s.pick(names+` "1"`)+":"+part(others), s.pick(names+` "2"`)+":"+part(others))
+		}
+		s.Shuffle(len(members), func(i, j int) { members[i], members[j] = members[j], members[i] })
+		return "{" + strings.Join(members, ",") + "}"
+	}
+	return s.value(2)
+}
+
+// fillAgrees holds the one pass to the library and json/v2, and reports whether it filled the value.
+func fillAgrees(t *testing.T, c *schema.Codec[Mixed], raw []byte) (got Mixed, filled bool) {
+	t.Helper()
+	if !c.Fill(raw, &got) {
+		return got, false
+	}
+	var want Mixed
+	err := c.DecodeByLibrary(raw, &want)
+	for _, v := range []*Mixed{&got, &want} {
+		v.Raw, _ = jsonx.Canonical(v.Raw) // Only the slow path drops white space.
+	}
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Fatalf("%s\nfilled  %+v\ndecoded %+v, %v", raw, got, want, err)
+	}
+	return got, true
+}
+
+func TestFillAgreesWithLibrary(t *testing.T) {
+	s := newSource()
+	for _, use := range []schema.Use{schema.Input, schema.Output} {
+		c := codec[Mixed](t, use)
+		count := 0
+		for range 3000 {
+			if v, filled := fillAgrees(t, c, []byte(s.like(c.Schema(), c.Schema(), 5))); filled {
+				count++
+				appendAgrees(t, &v)
+			}
+		}
+		if count < 300 {
+			t.Errorf("only %d values took the one pass", count)
+		}
+	}
+}
+
+// appendAgrees holds Append to json/v2, which also writes the nil pointers.
+func appendAgrees(t *testing.T, v *Mixed) {
+	t.Helper()
+	got, err := codec[Mixed](t, schema.Output).Append(nil, v)
+	want, _ := jsonx.Marshal(v)
+	for _, name := range []string{"big", "tree", "twin", "sort"} {
+		null := `"` + name + `":null`
+		want = []byte(strings.NewReplacer(null+",", "", ","+null, "", null, "").Replace(string(want)))
+	}
+	if err != nil || !bytes.Equal(got, want) || !jsontext.Value(got).IsValid() {
+		t.Fatalf("appended %s, %v\nwant     %s", got, err, want)
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	s, c := newSource(), codec[Mixed](f, schema.Input)
+	for range 30 {
+		f.Add([]byte(s.like(c.Schema(), c.Schema(), 4)))
+	}
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		_, filled := fillAgrees(t, c, raw)
+		if err := c.Decode(raw, new(Mixed)); filled && err != nil {
+			t.Fatal(err)
+		}
+	})
+}

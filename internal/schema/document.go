@@ -1,0 +1,129 @@
+package schema
+
+import (
+	"bytes"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+)
+
+// An author writes the schema of a shape, in the plain style that every host
+// accepts: one type a node, always properties and items, $ref only for recursion.
+type author struct {
+	use Use
+	// defined holds the recursive shapes, and names their names under $defs.
+	defined   []*shape
+	names     []string
+	resources int
+}
+
+// document returns the whole schema of a field. A root type is a field without tags.
+func document(f *field, use Use) []byte {
+	a := author{use: use}
+	root := f.shape.target()
+	if root.supplied || f.quoted {
+		return merge(a.inline(f), f.own)
+	}
+	out := merge(a.body(root, f.items), f.own)
+	var defs []byte
+	for i := 0; i < len(a.defined); i++ {
+		body := a.body(a.defined[i], nil)
+		defs = jsonx.AppendMember(defs, a.names[i], body)
+	}
+	if defs != nil {
+		out = jsonx.AppendMember(out, "$defs", defs)
+	}
+	return out
+}
+
+func (a *author) inline(f *field) []byte {
+	if f.quoted {
+		return []byte(`{"type":"string","description":"A number in a string"}`)
+	}
+	return bytes.Clone(f.shape.target().keywords)
+}
+
+func (a *author) node(s *shape, itemTags []byte) []byte {
+	s = s.target()
+	if s.recursive {
+		return fmt.Appendf(nil, `{"$ref":"#/$defs/%s"}`, a.define(s))
+	}
+	out := a.body(s, itemTags)
+	// References and dialects are relative to a root, so a supplied schema that has them becomes one.
+	if s.supplied && (bytes.Contains(out, []byte(`"$ref"`)) || jsonx.Member(out, "$schema") != nil) {
+		a.resources++
+		out = jsonx.With(out, "$id", fmt.Appendf(nil, `"urn:dari:schema:%d"`, a.resources))
+	}
+	return out
+}
+
+func (a *author) body(s *shape, itemTags []byte) []byte {
+	out := bytes.Clone(s.keywords)
+	switch s.kind {
+	case reflect.Slice, reflect.Array:
+		return jsonx.AppendMember(out, "items", merge(a.node(s.elem, nil), itemTags))
+	case reflect.Map:
+		out = jsonx.AppendMember(out, "properties", []byte("{}"))
+		if values := a.node(s.elem, nil); string(values) != "{}" {
+			out = jsonx.AppendMember(out, "additionalProperties", values)
+		}
+		return out
+	case reflect.Struct:
+		return a.object(out, s.fields)
+	default:
+		return out
+	}
+}
+
+func (a *author) object(out []byte, fields []field) []byte {
+	properties := []byte("{}")
+	var required [][]byte
+	for i := range fields {
+		f := &fields[i]
+		var property []byte
+		if f.quoted {
+			property = a.inline(f)
+		} else {
+			property = a.node(f.shape, f.items)
+		}
+		property = merge(property, f.own)
+		properties = jsonx.AppendMember(properties, f.name, property)
+		if !f.optional && jsonx.Member(property, "default") == nil {
+			required = append(required, jsonx.AppendQuote(nil, f.name))
+		}
+	}
+	out = jsonx.AppendMember(out, "properties", properties)
+	if required != nil {
+		out = jsonx.AppendMember(out, "required", jsonArray(required))
+	}
+	if a.use == Input {
+		out = jsonx.AppendMember(out, "additionalProperties", []byte("false"))
+	}
+	return out
+}
+
+// define returns the name of a recursive shape under $defs.
+func (a *author) define(s *shape) string {
+	if i := slices.Index(a.defined, s); i >= 0 {
+		return a.names[i]
+	}
+	name := s.typ.Name()
+	if i := strings.IndexFunc(name, func(r rune) bool { return r == '[' || r > '~' }); i >= 0 {
+		name = name[:i]
+	}
+	if name == "" || slices.Contains(a.names, name) {
+		name = fmt.Sprint(name, "-", len(a.names)+1)
+	}
+	a.defined, a.names = append(a.defined, s), append(a.names, name)
+	return name
+}
+
+func merge(schema, keywords []byte) []byte {
+	for name, value := range jsonx.Members(keywords) {
+		schema = jsonx.With(schema, string(name), value)
+	}
+	return schema
+}

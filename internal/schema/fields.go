@@ -1,0 +1,138 @@
+package schema
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+)
+
+// A field is a member of a struct's JSON object.
+type field struct {
+	name   string
+	source reflect.StructField // Index is from the outer struct.
+	shape  *shape
+	// key is the quoted name and a colon.
+	key string
+	// optional is set if the Go type alone allows the member to be absent.
+	optional, omitZero, omitEmpty bool
+	// quoted is set for a number that travels as a string.
+	quoted, named bool
+	// zeroByMethod is set if an IsZero method decides omitZero.
+	zeroByMethod bool
+	tags
+}
+
+type zeroer interface{ IsZero() bool }
+
+// structFields lists the members as json/v2 does: embedded structs are
+// flattened, and of several fields with one name the shallowest wins.
+func (p *planner) structFields(s *shape) error {
+	if err := checkStruct(s.typ); err != nil {
+		return err
+	}
+	all, err := p.flatten([]reflect.Type{s.typ}, nil, false)
+	if err != nil {
+		return err
+	}
+	for _, f := range all {
+		hides := func(other field) bool {
+			if other.name != f.name || slices.Equal(other.source.Index, f.source.Index) {
+				return false
+			}
+			deeper := len(other.source.Index) - len(f.source.Index)
+			return deeper < 0 || deeper == 0 && (other.named || !f.named)
+		}
+		if slices.ContainsFunc(all, hides) {
+			continue
+		}
+		if err := p.complete(&f); err != nil {
+			return fmt.Errorf("field %s: %w", f.source.Name, err)
+		}
+		s.fields = append(s.fields, f)
+	}
+	return nil
+}
+
+// checkStruct has json/v2 find the mistakes in a struct's json tags.
+func checkStruct(t reflect.Type) error {
+	if implements[json.Unmarshaler](t) || implements[json.UnmarshalerFrom](t) || implements[interface{ UnmarshalText([]byte) error }](t) {
+		return nil
+	}
+	err := json.Unmarshal([]byte("{}"), reflect.New(t).Interface())
+	if semantic, ok := errors.AsType[*json.SemanticError](err); ok && semantic.Err != nil {
+		return fmt.Errorf("%v: %w", t, semantic.Err)
+	}
+	return err
+}
+
+// flatten lists the fields of the last of outer, the structs that embed one another.
+func (p *planner) flatten(outer []reflect.Type, index []int, optional bool) (fields []field, err error) {
+	for source := range outer[len(outer)-1].Fields() {
+		tag := source.Tag.Get("json")
+		if tag == "-" || !source.IsExported() && !source.Anonymous {
+			continue
+		}
+		options := strings.Split(tag, ",")
+		name, has := options[0], func(option string) bool { return slices.Contains(options[1:], option) }
+		source.Index = slices.Concat(index, source.Index)
+		inner, isPointer := source.Type, source.Type.Kind() == reflect.Pointer
+		if isPointer {
+			inner = inner.Elem()
+		}
+		switch embedded := source.Anonymous && name == "" || has("embed"); {
+		case !source.IsExported() && (!embedded || isPointer && p.use != Output):
+			return nil, fmt.Errorf("field %s: an unexported type can only be embedded by value and without a JSON name", source.Name)
+		case !embedded:
+			f := field{name: cmp.Or(name, source.Name), source: source, named: name != ""}
+			f.omitZero, f.omitEmpty, f.quoted = has("omitzero"), has("omitempty"), has("string")
+			f.optional = optional || isPointer || f.omitZero || f.omitEmpty
+			fields = append(fields, f)
+		case inner.Kind() != reflect.Struct:
+			return nil, fmt.Errorf("field %s: only structs can be embedded; give %v a JSONSchema method", source.Name, outer[0])
+		case !slices.Contains(outer, inner):
+			promoted, err := p.flatten(append(slices.Clip(outer), inner), source.Index, optional || isPointer)
+			if err != nil {
+				return nil, err
+			}
+			fields = append(fields, promoted...)
+		}
+	}
+	return fields, nil
+}
+
+func (p *planner) complete(f *field) (err error) {
+	t := f.source.Type
+	f.key = string(jsonx.AppendQuote(nil, f.name)) + ":"
+	f.zeroByMethod = t.Implements(reflect.TypeFor[zeroer]()) || implements[zeroer](t)
+	if f.shape, err = p.shapeOf(t); err != nil {
+		return err
+	}
+	if f.quoted && !slices.Contains([]reflect.Kind{reflect.Int, reflect.Uint, reflect.Float64}, f.shape.target().kind) {
+		return errors.New("the string option is only for numbers")
+	}
+	return f.readTags(p.use)
+}
+
+// in returns the field of v. A nil pointer on the way is allocated if grow is set, and otherwise gives the invalid Value.
+func (f *field) in(v reflect.Value, grow bool) reflect.Value {
+	v = v.Field(f.source.Index[0])
+	for _, i := range f.source.Index[1:] {
+		if v.Kind() == reflect.Pointer {
+			if v.IsNil() && (!grow || !v.CanSet()) {
+				return reflect.Value{}
+			} else if v.IsNil() {
+				v.Set(reflect.New(v.Type().Elem()))
+			}
+			v = v.Elem()
+		}
+		v = v.Field(i)
+	}
+	return v
+}

@@ -1,0 +1,163 @@
+package schema
+
+import (
+	"reflect"
+	"strconv"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+)
+
+// filled checks raw and fills the zero value v in one pass. If it returns false, v holds rubbish.
+func filled(s *shape, r *rule, raw []byte, v reflect.Value) bool {
+	c := checker{Scanner: jsonx.Scan(raw, jsonx.MaxDepth), data: raw, budget: budgetFor(raw), complete: true}
+	return c.fill(s, r, v) && c.End() == nil
+}
+
+// fill walks a shape beside the rule that was read from its schema, so fields and properties share their indexes.
+func (c *checker) fill(s *shape, r *rule, v reflect.Value) bool {
+	if r.unsure || !r.kinds.has(kindsStarting(c.Peek())) {
+		return false
+	}
+	if s.recursive && r.all != nil {
+		return !r.limited && c.fill(s, r.all[0], v)
+	}
+	switch s.kind {
+	case reflect.String:
+		text := c.text()
+		v.SetString(text)
+		return !r.limited || r.allowsText(text, &c.budget)
+	case reflect.Bool, reflect.Int, reflect.Uint, reflect.Float64:
+		literal, ok := c.literal(r)
+		return ok && setLiteral(s, literal, v)
+	case reflect.Pointer:
+		if c.Peek() == 'n' {
+			return c.value(r)
+		}
+		v.Set(reflect.New(s.elem.typ))
+		return c.fill(s.elem, r, v.Elem())
+	case reflect.Struct:
+		return c.fillStruct(s, r, v)
+	case reflect.Slice, reflect.Array:
+		return c.fillList(s, r, v)
+	case reflect.Map:
+		return s.plainKeys && c.fillMap(s, r, v)
+	default:
+		start := c.Offset()
+		return c.value(r) && c.Offset() <= len(c.data) && unmarshal(c.data[start:c.Offset()], v) == nil
+	}
+}
+
+func setLiteral(s *shape, literal []byte, v reflect.Value) bool {
+	switch s.kind {
+	case reflect.Int:
+		n, ok := parseInt(literal)
+		v.SetInt(n)
+		return ok && v.Int() == n
+	case reflect.Uint:
+		n, err := strconv.ParseUint(string(literal), 10, 64)
+		v.SetUint(n)
+		return err == nil && v.Uint() == n
+	case reflect.Float64:
+		f, err := strconv.ParseFloat(string(literal), s.typ.Bits())
+		v.SetFloat(f)
+		return err == nil
+	default:
+		v.SetBool(literal[0] == 't')
+		return true
+	}
+}
+
+// parseInt reads a plain integer.
+func parseInt(literal []byte) (n int64, ok bool) {
+	if len(literal) > 18 || literal[0] == '-' {
+		n, err := strconv.ParseInt(string(literal), 10, 64)
+		return n, err == nil
+	}
+	for _, digit := range literal {
+		n = n*10 + int64(digit-'0')
+	}
+	return n, true
+}
+
+func (c *checker) fillStruct(s *shape, r *rule, v reflect.Value) bool {
+	var seen nameSet
+	i, known := -1, 0
+	for name := range c.Members() {
+		if i = r.find(name, i+1); !seen.add(i, name) {
+			return false
+		}
+		if i < 0 {
+			if !c.value(r.others) {
+				return false
+			}
+			continue
+		}
+		f, of := &s.fields[i], r.properties[i].rule
+		if known++; f.quoted {
+			return false
+		}
+		if target := f.in(v, true); !target.IsValid() || !c.fill(f.shape, of, target) {
+			return false
+		}
+	}
+	return known == len(s.fields) || fillAbsent(s, r, &seen, v)
+}
+
+func fillAbsent(s *shape, r *rule, seen *nameSet, v reflect.Value) bool {
+	for i := range s.fields {
+		f, p := &s.fields[i], &r.properties[i]
+		switch {
+		case seen.has(i, p.name):
+		case p.rule.fallback != nil:
+			if target := f.in(v, true); f.quoted || !target.IsValid() || !filled(f.shape, p.rule, p.rule.fallback, target) {
+				return false
+			}
+		case p.required:
+			return false
+		}
+	}
+	return true
+}
+
+func (c *checker) fillList(s *shape, r *rule, v reflect.Value) bool {
+	n, room := 0, v.Len()
+	for range c.Elements() {
+		if n == room {
+			if s.kind == reflect.Array {
+				return false
+			}
+			v.Grow(max(n, 4))
+			room = v.Cap()
+			v.SetLen(room)
+		}
+		if !c.fill(s.elem, r.items, v.Index(n)) {
+			return false
+		}
+		n++
+	}
+	switch {
+	case s.kind == reflect.Array:
+		return n == room && r.allowsCount(n)
+	case n == 0:
+		v.Set(reflect.MakeSlice(s.typ, 0, 0))
+	default:
+		v.SetLen(n)
+	}
+	return r.allowsCount(n)
+}
+
+func (c *checker) fillMap(s *shape, r *rule, v reflect.Value) bool {
+	v.Set(reflect.MakeMap(s.typ))
+	key, value := reflect.New(s.typ.Key()).Elem(), reflect.New(s.elem.typ).Elem()
+	n := 0
+	for name := range c.Members() {
+		key.SetString(string(name))
+		value.SetZero()
+		if !c.fill(s.elem, r.others, value) {
+			return false
+		}
+		v.SetMapIndex(key, value)
+		n++
+	}
+	return v.Len() == n
+}

@@ -1,0 +1,201 @@
+package schema
+
+import (
+	"bytes"
+	"math/big"
+	"slices"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+)
+
+// A repairer copies a value, mending what models commonly get wrong. It changes
+// only what the schema is sure to refuse, apart from adding defaults and
+// writing integers as digits; the copy is still to be validated.
+type repairer struct {
+	convert, defaults bool
+	// defaulted reports whether a default was added.
+	defaulted bool
+
+	out    []byte
+	depth  int
+	budget budget
+	err    error
+}
+
+// applied is the rules that a value must all satisfy.
+type applied []*rule
+
+func (a applied) kinds() kinds {
+	k := anyKind
+	for _, r := range a {
+		k &= r.kinds
+	}
+	return k
+}
+
+// expand adds the rules that apply in place to a value of kind k. Of a set of
+// alternatives it takes one only if no other accepts that kind.
+func (a applied) expand(k kinds, b *budget) applied {
+	a = slices.Clip(a)
+	add := func(r *rule) {
+		if b.spend(1+len(a)/16) && !slices.Contains(a, r) {
+			a = append(a, r)
+		}
+	}
+	for i := 0; i < len(a) && *b >= 0; i++ {
+		for _, r := range a[i].all {
+			add(r)
+		}
+		for _, branches := range a[i].some {
+			b.spend(len(branches))
+			fits := func(r *rule) bool { return r.kinds.has(k) }
+			if j := slices.IndexFunc(branches, fits); j >= 0 && !slices.ContainsFunc(branches[j+1:], fits) {
+				add(branches[j])
+			}
+		}
+	}
+	return a
+}
+
+// member returns the rules for a member of an object, once a is expanded.
+func (a applied) member(name []byte) applied {
+	return a.each(func(r *rule) *rule { return r.member(r.find(name, 0)) })
+}
+
+// items returns the rules for the items of an array, once a is expanded.
+func (a applied) items() applied {
+	return a.each(func(r *rule) *rule { return r.items })
+}
+
+func (a applied) each(part func(*rule) *rule) (parts applied) {
+	for _, r := range a {
+		if p := part(r); p != anything {
+			parts = append(parts, p)
+		}
+	}
+	return parts
+}
+
+func (r *repairer) repair(root *rule, raw []byte) ([]byte, error) {
+	r.out, r.budget = make([]byte, 0, len(raw)), budgetFor(raw)+maxSchemaBytes
+	r.document(applied{root}, raw)
+	return r.out, r.err
+}
+
+// document copies the whole input, or JSON that takes the place of a value in it.
+func (r *repairer) document(rules applied, raw []byte) {
+	r.budget.spend(len(raw))
+	s := jsonx.Scan(raw, jsonx.MaxDepth-r.depth)
+	if r.value(rules, &s); r.err == nil {
+		r.err = s.End()
+	}
+}
+
+func (r *repairer) value(rules applied, s *jsonx.Scanner) {
+	if !r.budget.spend(1 + len(rules)) {
+		r.err = errTooCostly
+		return
+	}
+	switch k, allowed := kindsStarting(s.Peek()), rules.kinds(); {
+	case len(rules) == 0 || k != kindString && !allowed.has(k):
+		r.out = append(r.out, s.Value()...)
+	case k == kindObject:
+		r.object(rules.expand(k, &r.budget), s)
+	case k == kindArray:
+		r.array(rules.expand(k, &r.budget).items(), s)
+	case k == kindString && !allowed.has(k) && r.convert:
+		quoted := s.Value()
+		text, _ := jsonx.Unquote(quoted)
+		if converted := asJSON(text, allowed&^kindNull); converted != nil {
+			r.document(rules, converted)
+		} else {
+			r.out = append(r.out, quoted...)
+		}
+	case k == kindNumber && !allowed.has(kindFraction):
+		r.out = appendInteger(r.out, s.Value())
+	default:
+		r.out = append(r.out, s.Value()...)
+	}
+}
+
+func (r *repairer) array(items applied, s *jsonx.Scanner) {
+	r.open('[')
+	for range s.Elements() {
+		r.separate()
+		if r.value(items, s); r.err != nil {
+			return
+		}
+	}
+	r.close(']')
+}
+
+func (r *repairer) object(rules applied, s *jsonx.Scanner) {
+	r.open('{')
+	present := map[string]bool{}
+	for name := range s.Members() {
+		r.budget.spend(len(rules))
+		member := rules.member(name)
+		if s.Peek() == 'n' && !member.kinds().has(kindNull) {
+			continue
+		}
+		present[string(name)] = true
+		r.name(name)
+		if r.value(member, s); r.err != nil {
+			return
+		}
+	}
+	for _, of := range rules {
+		r.budget.spend(len(of.properties) / 4)
+		for _, p := range of.properties {
+			if r.defaults && p.rule.fallback != nil && !present[p.name] && r.err == nil {
+				present[p.name], r.defaulted = true, true
+				r.budget.spend(len(rules) + len(p.name))
+				r.name([]byte(p.name))
+				r.document(rules.member([]byte(p.name)), p.rule.fallback)
+			}
+		}
+	}
+	r.close('}')
+}
+
+func (r *repairer) open(bracket byte) {
+	r.out = append(r.out, bracket)
+	if r.depth++; r.depth > jsonx.MaxDepth {
+		r.err = jsonx.ErrTooDeep
+	}
+}
+
+func (r *repairer) close(bracket byte) {
+	r.out = append(r.out, bracket)
+	r.depth--
+}
+
+func (r *repairer) separate() {
+	if last := r.out[len(r.out)-1]; last != '{' && last != '[' {
+		r.out = append(r.out, ',')
+	}
+}
+
+func (r *repairer) name(name []byte) {
+	r.separate()
+	r.out = append(jsonx.AppendQuote(r.out, name), ':')
+}
+
+// asJSON returns text if it is a JSON value of an allowed kind, or else nil.
+func asJSON(text string, allowed kinds) []byte {
+	raw := bytes.TrimSpace([]byte(text))
+	if jsonx.Check(raw) != nil || !allowed.has(kindsStarting(raw[0])) {
+		return nil
+	}
+	return raw
+}
+
+// appendInteger appends a number, in plain digits if it is whole.
+func appendInteger(dst, number []byte) []byte {
+	if !isPlainInteger(number) && tractable(number) {
+		if exact, ok := new(big.Rat).SetString(string(number)); ok && exact.IsInt() {
+			return exact.Num().Append(dst, 10)
+		}
+	}
+	return append(dst, number...)
+}

@@ -1,0 +1,138 @@
+// Package schema derives JSON Schemas from Go types and validates JSON against schemas.
+//
+// Verdicts and their wording belong to a library validator. In front of it
+// stands a one-pass check over the common keywords, which can only say
+// "certainly valid"; for a Go type, that pass also fills the value.
+package schema
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"runtime"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+)
+
+// A Schema validates JSON. It is safe for concurrent use.
+type Schema struct {
+	raw      jsontext.Value
+	rule     *rule
+	patterns patterns
+	// isForm makes "format" an assertion and turns the conversion of strings off.
+	isForm bool
+	idle   chan *validator
+}
+
+// Compile checks raw against its declared dialect and the limits on complexity.
+// It never loads a $ref from outside raw.
+func Compile(raw jsontext.Value) (*Schema, error) {
+	s := &Schema{raw: bytes.Clone(bytes.TrimSpace(raw))}
+	if err := s.prepare(true); err != nil {
+		return nil, fmt.Errorf("invalid schema: %w", err)
+	}
+	return s, nil
+}
+
+// prepare readies s. The library is left for its first use unless the schema is foreign.
+func (s *Schema) prepare(foreign bool) error {
+	s.idle = make(chan *validator, runtime.GOMAXPROCS(0))
+	if foreign {
+		if err := checkSize(s.raw); err != nil {
+			return err
+		}
+		v, err := newValidator(s)
+		if err != nil {
+			return err
+		}
+		s.idle <- v
+	}
+	s.rule = parseRules(s.raw, &s.patterns, s.isForm)
+	return nil
+}
+
+// Validate reports why raw does not fit the schema, naming the fields at fault.
+func (s *Schema) Validate(raw []byte) error {
+	if certainlyValid(s.rule, raw, false) {
+		return nil
+	}
+	return s.judge(raw)
+}
+
+// Accept returns valid arguments: raw itself, or a copy with defaults added,
+// forbidden nulls dropped, forbidden strings converted and integers written as
+// digits. Empty or null arguments count as {}.
+func (s *Schema) Accept(raw []byte) (jsontext.Value, error) {
+	raw = orEmptyObject(raw)
+	if certainlyValid(s.rule, raw, true) {
+		return raw, nil
+	}
+	return s.accept(raw, s.Validate)
+}
+
+func (s *Schema) accept(raw []byte, validate func([]byte) error) (jsontext.Value, error) {
+	attempt := func(r *repairer) ([]byte, error) {
+		repaired, err := r.repair(s.rule, raw)
+		if err != nil {
+			return nil, err
+		}
+		return repaired, validate(repaired)
+	}
+	first := repairer{convert: !s.isForm, defaults: true}
+	repaired, err := attempt(&first)
+	if err == nil {
+		return repaired, nil
+	}
+	// Nothing obliges a default to fit its schema, and the caller is not to blame for one that does not.
+	if first.defaulted && !errors.Is(err, errTooCostly) {
+		if repaired, again := attempt(&repairer{convert: first.convert}); again == nil {
+			return repaired, nil
+		}
+	}
+	return nil, err
+}
+
+// judge asks the library. A validator carries the budget of one run, so runs at the same time each take their own.
+func (s *Schema) judge(raw []byte) (err error) {
+	var v *validator
+	select {
+	case v = <-s.idle:
+	default:
+		if v, err = newValidator(s); err != nil {
+			return fmt.Errorf("invalid schema: %w", err)
+		}
+	}
+	err = v.validate(raw)
+	select {
+	case s.idle <- v:
+	default:
+	}
+	return err
+}
+
+func orEmptyObject(raw []byte) []byte {
+	if len(raw) == 0 || string(raw) == "null" {
+		return []byte("{}")
+	}
+	return raw
+}
+
+// WithDefaults returns object with the default of each of the schema's own properties that it lacks.
+func WithDefaults(schema, object jsontext.Value) jsontext.Value {
+	out := bytes.Clone(orEmptyObject(bytes.TrimSpace(object)))
+	if out[0] != '{' {
+		return out
+	}
+	present := map[string]bool{}
+	for name := range jsonx.Members(out) {
+		present[string(name)] = true
+	}
+	for name, property := range jsonx.Members(jsonx.Member(schema, "properties")) {
+		if value := jsonx.Member(property, "default"); value != nil && value[0] != 'n' && !present[string(name)] {
+			out = jsonx.AppendMember(out, string(name), value)
+		}
+	}
+	return out
+}
