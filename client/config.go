@@ -1,0 +1,199 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/dari-mcp/dari/internal/wire"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// A Config describes a client. The zero value works with any server.
+type Config struct {
+	// Info is what the client says about itself.
+	Info mcp.Implementation
+	// Mode says how the protocol version is chosen.
+	Mode Mode
+	// Discovered is a result saved from Client.Discovered, which spares the probe.
+	Discovered *mcp.DiscoverResult
+	// HandshakeVersion is offered to a legacy server, in place of the newest one.
+	HandshakeVersion mcp.Version
+
+	// Header is sent with every HTTP request.
+	Header http.Header
+	// HTTPClient replaces the default one, except for its redirect policy.
+	// See CacheConfig.Identity.
+	HTTPClient *http.Client
+	// Auth adds credentials to HTTP requests.
+	Auth Authorizer
+
+	// Env holds KEY=value pairs for a Command, on top of a few basic variables
+	// such as PATH and HOME. os.Environ() passes everything.
+	Env []string
+	// Dir is a Command's working directory.
+	Dir string
+	// Stderr gets a copy of a Command's standard error.
+	Stderr io.Writer
+
+	// Elicit shows the user a form. Its defaults fill what an accepted answer leaves out.
+	Elicit func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error)
+	// ElicitURL asks the user to visit a URL, which the client itself never
+	// opens. The request goes on when it returns.
+	ElicitURL func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error)
+	// Sample runs the client's model.
+	Sample func(context.Context, *mcp.SamplingRequest) (*mcp.SamplingResult, error)
+	// Roots lists the directories that the client works in.
+	Roots func(context.Context) ([]mcp.Root, error)
+	// Capabilities are declared besides those that the four callbacks above
+	// imply: extensions, sampling with tools, or what Options.Ask will answer.
+	Capabilities mcp.ClientCapabilities
+
+	// LogLevel asks the server for its log on every request.
+	LogLevel mcp.LogLevel
+	// Notify receives, on a goroutine of its own, the logs and other
+	// notifications that no call has claimed.
+	Notify func(mcp.Notification)
+	// OnChange is told, on a goroutine of its own, that something may have
+	// changed and has left the cache. Setting it makes the client listen for
+	// changes to lists over HTTP too, from the first list onwards.
+	OnChange func(mcp.Change)
+
+	// Cache says what is remembered, and where.
+	Cache CacheConfig
+	// TrustHints lets a tool call be sent again after a broken stream if the
+	// server lists the tool as read-only, idempotent or keyed.
+	TrustHints bool
+	// Middleware sees each call once, outside its rounds, cache and retries.
+	Middleware []mcp.Middleware
+	// Logger is told what the client skips or recovers from.
+	Logger *slog.Logger
+	// Trace sees each message and HTTP request, from any goroutine.
+	Trace func(TraceEvent)
+	// Limits bound what a server can make the client do.
+	Limits Limits
+}
+
+// A Mode is Auto, Legacy, or a modern version to pin, such as Mode(mcp.Latest).
+type Mode string
+
+// The modes that are not versions.
+const (
+	Auto   Mode = "auto"   // find out which era the server speaks; also the zero value
+	Legacy Mode = "legacy" // open with the initialize handshake
+)
+
+// Validate says what to write in place of a mode that cannot be used.
+func (m Mode) Validate() error {
+	switch version := mcp.Version(m); {
+	case m == "" || m == Auto || m == Legacy || version.Modern():
+		return nil
+	case version.Legacy():
+		return fmt.Errorf("version %s is agreed in a handshake and cannot be pinned: use mode %q", m, Legacy)
+	default:
+		return fmt.Errorf("unknown mode %q: use %q, %q or %q", m, Auto, Legacy, mcp.Latest)
+	}
+}
+
+// An Authorizer supplies credentials for HTTP servers.
+type Authorizer interface {
+	// Transport wraps base in one that authorizes requests to the server.
+	// Its own failures wrap mcp.ErrUnauthorized.
+	Transport(serverURL string, base http.RoundTripper) http.RoundTripper
+	// Identity returns a name, not a secret, that changes with the credential.
+	// It is called for every look into the cache.
+	Identity(serverURL string) string
+}
+
+// A CacheConfig governs cached results and remembered verdicts on a server's era.
+type CacheConfig struct {
+	// Off stops both.
+	Off bool
+	// Dir keeps verdicts, discover results and lists between processes.
+	Dir string
+	// Identity names the credential that Config.HTTPClient adds. The client
+	// cannot see that credential, so with a custom transport or a cookie jar it
+	// caches private results only if Identity is set.
+	Identity string
+	// DefaultTTL applies to lists that come with no hint. They count as private.
+	DefaultTTL time.Duration
+	// MaxBytes bounds the results kept in memory. The default is 32 MiB.
+	MaxBytes int
+}
+
+// Limits have defaults where they are zero.
+type Limits struct {
+	// MessageBytes bounds one message. The default is 16 MiB.
+	MessageBytes int
+	// Rounds bounds how often one call may come back with questions. The default is 32.
+	Rounds int
+	// Pages bounds one list. The default is 10,000.
+	Pages int
+	// StartTimeout bounds starting a server and agreeing on a version. The default
+	// is a minute, or ten with Config.Auth, which may wait for a person.
+	StartTimeout time.Duration
+	// CallTimeout bounds a request whose context has no deadline, listens aside.
+	// The default is 30 minutes; negative means none.
+	CallTimeout time.Duration
+}
+
+// Options adjust one call. Its callbacks run before the call returns.
+type Options struct {
+	// Progress receives the server's progress reports.
+	Progress func(mcp.Progress)
+	// Log receives the messages that the server logs for this call. Those that
+	// could belong to another call go to Config.Notify.
+	Log func(mcp.LogMessage)
+	// LogLevel replaces Config.LogLevel. With Log set and neither, it is info.
+	LogLevel mcp.LogLevel
+	// Ask answers this call's questions in place of the Config's callbacks.
+	Ask mcp.AskFunc
+	// Meta is added to the request's _meta.
+	Meta mcp.Meta
+	// Cache says how the call uses cached results.
+	Cache CachePolicy
+	// Idempotent says that the call may be sent again after a broken stream.
+	Idempotent bool
+}
+
+// A CachePolicy says how one call uses the cache. By default it takes a fresh
+// result, or else asks the server and keeps the answer.
+type CachePolicy uint8
+
+// The other policies. The last two never contact the server, and fail with ErrNotCached.
+const (
+	Refresh       CachePolicy = iota + 1 // ask the server and keep the answer
+	Bypass                               // ask the server and leave the cache alone
+	CachedOnly                           // take a fresh result
+	CachedOrStale                        // take a fresh result or an expired list
+)
+
+// complete checks c and fills in its defaults.
+func (c *Config) complete() error {
+	if err := c.Mode.Validate(); err != nil {
+		return err
+	}
+	c.Mode = cmp.Or(c.Mode, Auto)
+	if c.HandshakeVersion = cmp.Or(c.HandshakeVersion, mcp.LatestLegacy); !c.HandshakeVersion.Legacy() {
+		return fmt.Errorf("HandshakeVersion %q is not a version with a handshake, such as %s", c.HandshakeVersion, mcp.LatestLegacy)
+	}
+	c.Info.Name, c.Info.Version = cmp.Or(c.Info.Name, "dari"), cmp.Or(c.Info.Version, "0")
+	if c.Logger == nil {
+		c.Logger = slog.New(slog.DiscardHandler)
+	}
+	l := &c.Limits
+	if min(l.MessageBytes, l.Rounds, l.Pages, c.Cache.MaxBytes) < 0 || l.StartTimeout < 0 {
+		return fmt.Errorf("a limit is negative: %+v, MaxBytes %d", *l, c.Cache.MaxBytes)
+	}
+	if c.Auth != nil {
+		l.StartTimeout = cmp.Or(l.StartTimeout, 10*time.Minute)
+	}
+	l.StartTimeout, l.CallTimeout = cmp.Or(l.StartTimeout, time.Minute), cmp.Or(l.CallTimeout, 30*time.Minute)
+	l.MessageBytes, l.Rounds, l.Pages = cmp.Or(l.MessageBytes, wire.MaxMessage), cmp.Or(l.Rounds, 32), cmp.Or(l.Pages, 10_000)
+	c.Cache.MaxBytes = cmp.Or(c.Cache.MaxBytes, 32<<20)
+	return nil
+}

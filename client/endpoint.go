@@ -1,0 +1,211 @@
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/internal/sse"
+	"github.com/dari-mcp/dari/internal/wire"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+const maxRedirects = 5
+
+// An endpoint makes the HTTP requests of both HTTP transports.
+type endpoint struct {
+	url    *url.URL
+	host   string
+	header http.Header
+	client *http.Client
+	// opaque is set if the client may add credentials that cannot be seen from here.
+	opaque    bool
+	closeIdle func()
+}
+
+func newEndpoint(rawURL string, config *Config) (*endpoint, error) {
+	u, err := url.Parse(rawURL)
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return nil, errors.New("the server's URL must be a valid one that starts with http:// or https://")
+	}
+	e := &endpoint{url: u, header: http.Header{}, client: new(http.Client), closeIdle: func() {}}
+	for name, values := range config.Header {
+		for _, value := range values {
+			if name == "" || strings.ContainsFunc(name+value, isControl) || strings.ContainsAny(name, " \t:") {
+				return nil, fmt.Errorf("header %q has a character that HTTP does not allow there", name)
+			}
+			e.header.Add(name, value)
+		}
+	}
+	e.host = e.header.Get("Host")
+	if config.HTTPClient != nil {
+		*e.client = *config.HTTPClient
+	}
+	e.opaque = e.client.Jar != nil || addsCredentials(e.client.Transport)
+	if e.client.Transport == nil {
+		own := newHTTPTransport()
+		e.client.Transport, e.closeIdle = own, own.CloseIdleConnections
+	}
+	if config.Auth != nil {
+		e.client.Transport = config.Auth.Transport(rawURL, e.client.Transport)
+	}
+	if config.Trace != nil {
+		e.client.Transport = tracingTransport{next: e.client.Transport, trace: config.Trace}
+	}
+	e.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return e, nil
+}
+
+func isControl(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }
+
+func addsCredentials(rt http.RoundTripper) bool {
+	if plain, ok := rt.(*http.Transport); ok {
+		secure := plain.TLSClientConfig
+		return plain.DialTLSContext != nil || secure != nil && (len(secure.Certificates) > 0 || secure.GetClientCertificate != nil)
+	}
+	return rt != nil
+}
+
+// newHTTPTransport keeps enough idle connections for concurrent calls, where net/http keeps two.
+func newHTTPTransport() *http.Transport {
+	return &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
+		ForceAttemptHTTP2:   true,
+		HTTP2:               &http.HTTP2Config{SendPingTimeout: time.Minute},
+		MaxIdleConnsPerHost: 256,
+		IdleConnTimeout:     90 * time.Second,
+		TLSHandshakeTimeout: 10 * time.Second,
+	}
+}
+
+var (
+	jsonType     = []string{"application/json"}
+	eventsType   = []string{"text/event-stream"}
+	acceptEither = []string{"application/json, text/event-stream"}
+)
+
+// newHeader returns the configured headers with those of a POST, or else of a GET.
+func (e *endpoint) newHeader(post bool) http.Header {
+	header := make(http.Header, len(e.header)+8)
+	maps.Copy(header, e.header)
+	if header["Accept"] = eventsType; post {
+		header["Accept"], header["Content-Type"] = acceptEither, jsonType
+	}
+	return header
+}
+
+// do returns a response with a status of 2xx, or an error as roundTrip does.
+// Unlike net/http, it keeps the method and body through a redirect, and never leaves the origin.
+func (e *endpoint) do(ctx context.Context, method string, u *url.URL, header http.Header, body []byte) (*http.Response, error) {
+	for range maxRedirects + 1 {
+		req := http.Request{Method: method, URL: u, Host: e.host, Header: header, ContentLength: int64(len(body))}
+		if body != nil {
+			req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+			req.Body, _ = req.GetBody()
+		}
+		if e.client.Jar != nil {
+			req.Header = header.Clone() // cookies are added in place
+		}
+		resp, err := e.client.Do(req.WithContext(ctx))
+		if err != nil {
+			return nil, e.networkError(ctx, err)
+		}
+		if resp.StatusCode < http.StatusMultipleChoices {
+			return resp, nil
+		}
+		refusal := readRefusal(resp)
+		next, err := resp.Location()
+		switch {
+		case resp.StatusCode >= http.StatusInternalServerError && refusal.answer == nil:
+			return nil, &mishap{broken, refusal}
+		case resp.StatusCode >= http.StatusBadRequest || err != nil:
+			return nil, refusal
+		case resp.StatusCode == http.StatusSeeOther && body != nil: // says that the request was carried out
+			return nil, &mishap{unreadable, withoutCause(refusal)}
+		case !sameServer(u, next):
+			return nil, fmt.Errorf("%w: it redirects to another origin, %s; connect there if you trust it", ErrUnreachable, printableURL(next))
+		}
+		next.User, u = u.User, next
+	}
+	return nil, fmt.Errorf("%w: it redirects more than %d times", ErrUnreachable, maxRedirects)
+}
+
+// sameServer reports whether to is from's origin, or its twin on HTTPS.
+func sameServer(from, to *url.URL) bool {
+	port := func(u *url.URL) string {
+		if u.Scheme == "https" {
+			return cmp.Or(u.Port(), "443")
+		}
+		return cmp.Or(u.Port(), "80")
+	}
+	upgrade := from.Scheme == "http" && port(from) == "80" && to.Scheme == "https" && port(to) == "443"
+	return strings.EqualFold(from.Hostname(), to.Hostname()) && (upgrade || from.Scheme == to.Scheme && port(from) == port(to))
+}
+
+func (e *endpoint) networkError(ctx context.Context, err error) error {
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		err = withURL.Err // the URL may hold secrets
+	}
+	op, _ := errors.AsType[*net.OpError](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case errors.Is(err, mcp.ErrUnauthorized):
+		return err
+	case op != nil && (op.Op == "dial" || op.Op == "proxyconnect"), untrusted, errors.Is(err, http.ErrSchemeMismatch):
+		return fmt.Errorf("%w (%s): %w", ErrUnreachable, printableURL(e.url), err)
+	}
+	return &mishap{broken, err}
+}
+
+func readRefusal(resp *http.Response) *HTTPError {
+	const maxBody = 64 << 10
+	defer resp.Body.Close()
+	defer time.AfterFunc(farewell, func() { resp.Body.Close() }).Stop()
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxBody))
+	refusal := &HTTPError{Status: resp.StatusCode, Header: resp.Header, Body: strings.TrimSpace(string(body))}
+	if isEventStream(resp) {
+		event, _ := sse.NewReader(bytes.NewReader(body), maxBody).Next()
+		body = event.Data
+	}
+	// Other services have an "error" member too.
+	if m := new(wire.Message); wire.Parse(body, jsonx.MaxDepth, m) == nil && jsonx.Member(wire.TrimBOM(body), "jsonrpc") != nil {
+		refusal.answer = m.Error
+	}
+	return refusal
+}
+
+func isEventStream(resp *http.Response) bool {
+	mediaType, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";")
+	return strings.EqualFold(strings.TrimSpace(mediaType), eventsType[0])
+}
+
+// discard ends a response whose body does not matter, keeping its connection if that is quick.
+func discard(resp *http.Response) {
+	if resp.ContentLength != 0 {
+		defer time.AfterFunc(drainTime, func() { resp.Body.Close() }).Stop()
+		_, _ = io.CopyN(io.Discard, resp.Body, 4<<10)
+	}
+	resp.Body.Close()
+}
+
+func printableURL(u *url.URL) string {
+	printable := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}
+	if u.RawQuery != "" {
+		printable.RawQuery = hidden
+	}
+	return printable.String()
+}

@@ -1,0 +1,105 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/dari-mcp/dari/internal/sse"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// httpSSE is the transport of 2024-11-05: one event stream carries all that the
+// server sends, and names the URL to which the client posts.
+type httpSSE struct {
+	*router
+	postURL   *url.URL
+	endStream context.CancelFunc
+}
+
+func openSSE(ctx context.Context, c *Client) (transport, error) {
+	t := new(httpSSE)
+	t.router = newRouter(c, t.post)
+	// The stream outlives ctx, and Close's last cancellations must find it open.
+	streamCtx, endStream := context.WithCancel(c.patience)
+	opening := context.AfterFunc(ctx, endStream)
+	resp, err := eventStream(c.http.do(streamCtx, http.MethodGet, c.http.url, c.http.newHeader(false), nil))
+	var events *sse.Reader
+	if err == nil {
+		events = sse.NewReader(resp.Body, c.config.Limits.MessageBytes)
+		if t.postURL, err = t.readEndpoint(events, resp); err != nil {
+			resp.Body.Close()
+		}
+	}
+	if opening(); err != nil {
+		endStream()
+		return nil, t.endIf(err)
+	}
+	go func() {
+		defer resp.Body.Close()
+		t.fail(t.readEvents(events, origin{shared: true}).cause)
+	}()
+	t.endStream = endStream
+	return t, nil
+}
+
+func (t *httpSSE) readEndpoint(events *sse.Reader, resp *http.Response) (*url.URL, error) {
+	event, err := events.Next()
+	for err == nil && event.Type == "ping" {
+		event, err = events.Next()
+	}
+	if err != nil {
+		return nil, t.readError(err)
+	}
+	base := t.c.http.url
+	if resp.Request != nil {
+		base = resp.Request.URL
+	}
+	u, err := base.Parse(strings.TrimSpace(string(event.Data)))
+	if err != nil || event.Type != "endpoint" {
+		return nil, &mishap{unreadable, errors.New("its event stream does not begin with an endpoint")}
+	}
+	if !sameServer(base, u) {
+		return nil, fmt.Errorf("it wants messages posted to another origin, %s", printableURL(u))
+	}
+	u.User = base.User
+	return u, nil
+}
+
+func (t *httpSSE) post(ctx context.Context, message []byte) error {
+	resp, err := t.c.http.do(ctx, http.MethodPost, t.postURL, t.c.http.newHeader(true), message)
+	if sessionGone(err) {
+		return t.loseSession(err)
+	}
+	if err == nil {
+		discard(resp)
+	}
+	return err
+}
+
+func (t *httpSSE) roundTrip(call *call) (*mcp.Result, error) {
+	if err := t.add(call); err != nil {
+		return nil, err
+	}
+	defer t.remove(call)
+	body := call.bytes()
+	t.c.trace(true, body)
+	posted := make(chan struct{})
+	go func() { // some servers hold the POST until the call is done
+		defer close(posted)
+		if err := t.post(call.ctx, body); err != nil {
+			call.finish(nil, err)
+		}
+	}()
+	res, err := call.wait()
+	if err != nil && call.ctx.Err() != nil {
+		t.cancel(call)
+	}
+	await(call.ctx, posted, drainTime)
+	return res, err
+}
+
+func (t *httpSSE) close(context.Context) { t.endStream() }

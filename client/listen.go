@@ -1,0 +1,133 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"sync"
+	"time"
+
+	"github.com/dari-mcp/dari/mcp"
+)
+
+const maxListenBackoff = 30 * time.Second
+
+// A Listener receives a server's changes.
+type Listener struct {
+	// Accepted is the part of the subscription that the server agreed to.
+	Accepted mcp.Subscription
+
+	queue *changeQueue
+	ctx   context.Context
+}
+
+// Listen subscribes to changes, in either era, and returns once the server has
+// agreed. The subscription lasts until ctx ends. When its stream drops, the
+// client opens it again and reports every change that it may have missed.
+func (c *Client) Listen(ctx context.Context, wanted mcp.Subscription) (*Listener, error) {
+	if err := checkObject("the subscription's Extra", wanted.Extra); err != nil {
+		return nil, err
+	}
+	ctx, end := context.WithCancelCause(ctx)
+	l := &Listener{queue: newChangeQueue(wanted), ctx: ctx}
+	acknowledged := make(chan mcp.Subscription, 1)
+	s := &subscriber{
+		c: c, handler: c.handler, wanted: wanted, reopen: true, onChange: l.queue.push, onGap: l.queue.push,
+		onFirst: func(accepted mcp.Subscription) { acknowledged <- accepted },
+	}
+	if !c.spawn(func() { end(s.run(ctx)) }) {
+		end(ErrClosed)
+	}
+	select {
+	case l.Accepted = <-acknowledged:
+		return l, nil
+	case <-ctx.Done():
+		return nil, l.Err()
+	}
+}
+
+// Changes yields changes until the subscription ends. By then the cache no
+// longer holds what changed. A change that is still waiting is not repeated.
+func (l *Listener) Changes() iter.Seq[mcp.Change] { return l.queue.until(l.ctx) }
+
+// Err says why the subscription ended, or is nil while it lasts.
+func (l *Listener) Err() error { return context.Cause(l.ctx) }
+
+var errNothingAnnounced = errors.New("the server announces none of the changes asked for")
+
+// A subscriber keeps one subscription open.
+type subscriber struct {
+	c       *Client
+	handler mcp.Handler
+	wanted  mcp.Subscription
+	// reopen is set if a stream that was acknowledged is to be opened again, and
+	// persist if any is.
+	reopen, persist bool
+
+	onFirst         func(accepted mcp.Subscription)
+	onChange, onGap func(...mcp.Change)
+
+	mu           sync.Mutex // an in-process server notifies from its own goroutines
+	acknowledged bool
+}
+
+// run returns why it gave up.
+func (s *subscriber) run(ctx context.Context) error {
+	ctx, end := context.WithCancelCause(withPolicy(ctx, policy{}))
+	defer end(nil)
+	defer context.AfterFunc(s.c.life, func() { end(ErrClosed) })()
+	for failures := 0; ; failures++ {
+		req := &mcp.Request{Method: mcp.MethodListen, Extra: object("notifications", s.wanted)}
+		req.Notify = func(n mcp.Notification) { s.receive(n, end) }
+		s.c.identify(&req.Meta)
+		opened := time.Now()
+		_, err := s.handler.Handle(ctx, req)
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if err == nil {
+			err = errors.New("the server ended the subscription")
+		}
+		if !s.persist && (!s.reopen || !s.wasAcknowledged()) || isFinal(err) {
+			return err
+		}
+		if time.Since(opened) > maxListenBackoff {
+			failures = 0
+		}
+		s.c.config.Logger.Info("listening again", "reason", err)
+		sleep(ctx, backoff(failures, maxListenBackoff))
+	}
+}
+
+func (s *subscriber) wasAcknowledged() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.acknowledged
+}
+
+// isFinal reports whether listening again would only meet the same refusal.
+func isFinal(err error) bool {
+	return errors.Is(err, mcp.ErrUnauthorized) || errors.Is(err, ErrClosed) ||
+		hasCode(err, mcp.CodeMethodNotFound) || hasCode(err, mcp.CodeInvalidParams)
+}
+
+func (s *subscriber) receive(n mcp.Notification, end context.CancelCauseFunc) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if change, ok := changeOf(n); ok {
+		s.onChange(change)
+		return
+	}
+	if n.Method != mcp.MethodAcknowledged {
+		s.c.unclaimed(n)
+		return
+	}
+	switch accepted := subscriptionOf(n.Params); {
+	case len(accepted.Changes()) == 0 && len(accepted.Extra) == 0:
+		end(errNothingAnnounced)
+	case once(&s.acknowledged):
+		s.onFirst(accepted)
+	default:
+		s.onGap(accepted.Changes()...)
+	}
+}

@@ -1,0 +1,98 @@
+package client
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/internal/wire"
+)
+
+// A TraceEvent is a message, or the head of an HTTP request or response.
+// Credentials in headers and URLs are hidden; a message is shown whole.
+type TraceEvent struct {
+	// Sent is false for what was received.
+	Sent bool
+	// Message is empty for an HTTP event. It must not be changed, and a server's
+	// may not be JSON.
+	Message jsontext.Value
+
+	Method, URL string
+	// Status is 0 for a request.
+	Status int
+	Header http.Header
+}
+
+// String returns the event as one line that is safe for a terminal.
+func (e TraceEvent) String() string {
+	text := string(e.Message)
+	if e.Method != "" {
+		if text = e.Method + " " + e.URL; !e.Sent {
+			text = fmt.Sprintf("%d %s", e.Status, http.StatusText(e.Status))
+		}
+		for _, name := range slices.Sorted(maps.Keys(e.Header)) {
+			text += fmt.Sprintf(" | %s: %s", name, strings.Join(e.Header[name], ", "))
+		}
+	}
+	var line strings.Builder
+	if e.Sent {
+		line.WriteString("> ")
+	} else {
+		line.WriteString("< ")
+	}
+	for _, r := range strings.TrimSpace(text) {
+		if unicode.IsPrint(r) {
+			line.WriteRune(r)
+		} else {
+			line.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return line.String()
+}
+
+func (c *Client) trace(sent bool, message []byte) {
+	if c.config.Trace != nil {
+		c.config.Trace(TraceEvent{Sent: sent, Message: message})
+	}
+}
+
+const hidden = "[hidden]"
+
+// harmless are the headers whose values are shown. Any other could be a credential.
+var harmless = []string{
+	"Accept", "Allow", "Cache-Control", "Connection", "Content-Length", "Content-Type", "Date", "Retry-After", "Server", "Vary",
+	"Www-Authenticate", "X-Accel-Buffering", "X-Content-Type-Options", wire.HeaderMethod, wire.HeaderName, wire.HeaderVersion,
+}
+
+// A tracingTransport wraps the Authorizer, which needs the bare transport for its TLS settings.
+type tracingTransport struct {
+	next  http.RoundTripper
+	trace func(TraceEvent)
+}
+
+func (t tracingTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	event := TraceEvent{Sent: true, Method: req.Method, URL: printableURL(req.URL), Header: withoutSecrets(req.Header)}
+	t.trace(event)
+	resp, err := t.next.RoundTrip(req)
+	if err == nil {
+		event.Sent, event.Status, event.Header = false, resp.StatusCode, withoutSecrets(resp.Header)
+		t.trace(event)
+	}
+	return resp, err
+}
+
+func withoutSecrets(header http.Header) http.Header {
+	shown := header.Clone()
+	for name := range shown {
+		if !slices.Contains(harmless, name) && !strings.HasPrefix(name, wire.HeaderParamPrefix) {
+			shown[name] = []string{hidden}
+		}
+	}
+	return shown
+}
