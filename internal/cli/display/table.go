@@ -79,3 +79,26 @@ func runeColumns(r rune) int {
 	}
 	return 1
 }
+
+// Hanging prints text after a label. A terminal gets it wrapped, with later lines indented to match.
+func (p *Printer) Hanging(text string, label ...Span) {
+	indent := 0
+	for _, span := range label {
+		indent += columns(span.Text)
+	}
+	var out strings.Builder
+	used := 0
+	for word := range strings.FieldsSeq(Line(p.hide(text))) {
+		switch {
+		case used == 0:
+		case p.Terminal() && used+1+columns(word) > max(p.width-indent, minLastColumn):
+			out.WriteString("\n" + strings.Repeat(" ", indent))
+			used = 0
+		default:
+			word = " " + word
+		}
+		out.WriteString(word)
+		used += columns(word)
+	}
+	p.Print(append(label, Span{Text: out.String() + "\n"})...)
+}

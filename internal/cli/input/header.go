@@ -1,15 +1,23 @@
 package input
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"strings"
 	"unicode"
+
+	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-const byteOrderMark = "\uFEFF"
+// decodeText follows a byte-order mark, with which PowerShell saves UTF-16.
+func decodeText(r io.Reader) io.Reader {
+	return transform.NewReader(r, encoding.BOMOverride(transform.Nop))
+}
 
 // ParseHeaders reads headers written as "Name: value" or Name=value. @FILE
 // stands for a file of them, one a line. Errors never quote a value.
@@ -34,10 +42,13 @@ func ParseHeaders(flags []string) (http.Header, error) {
 
 func headerLines(path string) (lines []string, err error) {
 	data, err := os.ReadFile(path)
+	if err == nil {
+		data, err = io.ReadAll(decodeText(bytes.NewReader(data)))
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read headers: %w", err)
 	}
-	for line := range strings.Lines(strings.TrimPrefix(string(data), byteOrderMark)) {
+	for line := range strings.Lines(string(data)) {
 		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
 			lines = append(lines, line)
 		}
@@ -55,8 +66,9 @@ func addHeader(header http.Header, line string) error {
 	if strings.ContainsFunc(value, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }) {
 		return fmt.Errorf("the %s header holds a line break or another control character: remove it", name)
 	}
-	if value == "" || strings.EqualFold(value, "Bearer") {
-		return fmt.Errorf("the %s header has no value: quote the whole header, and check that any variable in it is set", name)
+	// The name goes unquoted: it may be a bare token that ends in "=".
+	if strings.Trim(value, "=") == "" || strings.EqualFold(value, "Bearer") {
+		return errors.New(`a header has no value: write it in quotes, like "Authorization: Bearer TOKEN", and check that any variable in it is set`)
 	}
 	header.Add(name, value)
 	return nil

@@ -13,7 +13,7 @@ const (
 // Suggest returns a hint for a name that is not among the known ones: the
 // closest one if it is close, else the first few.
 func Suggest(name string, known []string) string {
-	if closest, ok := Closest(name, known); ok {
+	if closest, ok := closestTo(name, known); ok {
 		return fmt.Sprintf("did you mean %q?", closest)
 	}
 	switch {
@@ -25,8 +25,8 @@ func Suggest(name string, known []string) string {
 	return "choose from " + strings.Join(known, ", ")
 }
 
-// Closest returns the known name that name is most likely a misspelling of.
-func Closest(name string, known []string) (closest string, ok bool) {
+// closestTo returns the known name that name is most likely a misspelling of.
+func closestTo(name string, known []string) (closest string, ok bool) {
 	name = strings.ToLower(name)
 	best := min(len(name)/3, 3) + 1
 	for _, candidate := range known {

@@ -27,14 +27,14 @@ func ParseTarget(text string) (Target, error) {
 	if info, err := os.Stat(text); err == nil && info.Mode().IsRegular() && strings.ContainsAny(text, `/\`) {
 		return Target{Command: []string{text}}, nil // a path needs no inner quotes, whatever it holds
 	}
-	if scheme, _, ok := strings.Cut(text, "://"); ok && !strings.ContainsAny(scheme, " \t=/\\\"'") {
+	if scheme, _, ok := strings.Cut(text, "://"); ok && !strings.ContainsAny(scheme, " \t=:/\\\"'") {
 		return parseURL(text)
 	}
 	if u, err := url.Parse("//" + text); err == nil && !strings.ContainsAny(text, " \t") {
 		switch host := u.Hostname(); {
 		case host == "" && u.Port() != "":
 			return parseURL("http://localhost" + text)
-		case Loopback(host):
+		case loopback(host):
 			return parseURL("http://" + text)
 		case u.Port() != "" || looksLikeSite(u):
 			return Target{}, fmt.Errorf("TARGET %q has no scheme: write https://%[2]s for a URL, or ./%[2]s for a program", text, text)
@@ -43,8 +43,8 @@ func ParseTarget(text string) (Target, error) {
 	return parseCommand(text)
 }
 
-// Loopback reports whether a URL's host name is this machine.
-func Loopback(host string) bool {
+// loopback reports whether a URL's host name is this machine.
+func loopback(host string) bool {
 	addr, err := netip.ParseAddr(host)
 	return strings.EqualFold(host, "localhost") || err == nil && addr.IsLoopback()
 }
