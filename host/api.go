@@ -1,0 +1,153 @@
+package host
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/internal/catalog"
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// An API is a model provider's format for tools and their results.
+type API string
+
+// The formats.
+const (
+	Anthropic       API = "anthropic"        // Messages
+	OpenAI          API = "openai"           // Chat Completions
+	OpenAIResponses API = "openai-responses" // Responses
+	Gemini          API = "gemini"           // generateContent
+)
+
+// rules are what an API demands of tools.
+type rules struct {
+	name     *regexp.Regexp
+	maxTools int
+	// parameter, if set, is the form of a top-level property's name.
+	parameter *regexp.Regexp
+	// notAtTop are keywords that the schema's root may not have.
+	notAtTop []string
+	// These hold at every node of a schema.
+	needsProperties, needsItems, oneType bool
+}
+
+var openAIRules = rules{
+	name: regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`), maxTools: 128,
+	notAtTop:        []string{"allOf", "anyOf", "oneOf", "enum", "const", "not"},
+	needsProperties: true, needsItems: true,
+}
+
+var apis = map[API]rules{
+	Anthropic: {
+		name:      regexp.MustCompile(`^[A-Za-z0-9_-]{1,128}$`),
+		parameter: regexp.MustCompile(`^[A-Za-z0-9_.-]{1,64}$`),
+		notAtTop:  []string{"allOf", "anyOf", "oneOf"},
+	},
+	OpenAI:          openAIRules,
+	OpenAIResponses: openAIRules,
+	Gemini: {
+		name: regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.:-]{0,63}$`), maxTools: 512,
+		needsItems: true, oneType: true,
+	},
+}
+
+// ParseAPI returns the API with that name.
+func ParseAPI(name string) (API, error) {
+	api := API(strings.ToLower(strings.TrimSpace(name)))
+	_, err := api.rules()
+	return api, err
+}
+
+func (a API) rules() (rules, error) {
+	r, ok := apis[a]
+	if !ok {
+		return r, fmt.Errorf("unknown model API %q: use %s, %s, %s or %s", string(a), Anthropic, OpenAI, OpenAIResponses, Gemini)
+	}
+	return r, nil
+}
+
+// MaxTools returns how many tools one request may carry, or 0 if no limit is known.
+func (a API) MaxTools() int { return apis[a].maxTools }
+
+// Check says why the API would refuse a tool as it is. [Portable] repairs
+// names, and [API.Tools] schemas.
+func (a API) Check(tool mcp.Tool) []string {
+	r, err := a.rules()
+	if err != nil {
+		return []string{err.Error()}
+	}
+	_, faults := r.adapt(tool.InputSchema)
+	if !r.name.MatchString(tool.Name) {
+		faults = slices.Insert(faults, 0, fmt.Sprintf("the name does not match %s", r.name))
+	}
+	return faults
+}
+
+// Portable returns one server's tools sorted, under names that every API accepts.
+func Portable(tools []mcp.Tool) []mcp.Tool {
+	tools = slices.SortedFunc(slices.Values(tools), func(a, b mcp.Tool) int { return cmp.Compare(a.Name, b.Name) })
+	names := catalog.Names{}
+	for i := range tools {
+		tools[i].Name = names.Add("", tools[i].Name)
+	}
+	return tools
+}
+
+// A declaration is a tool in any of the formats.
+type declaration struct {
+	Type        string         `json:"type,omitzero"`
+	Function    *declaration   `json:"function,omitzero"`
+	Name        string         `json:"name,omitzero"`
+	Description string         `json:"description,omitzero"`
+	InputSchema jsontext.Value `json:"input_schema,omitzero"`
+	Parameters  jsontext.Value `json:"parameters,omitzero"`
+	JSONSchema  jsontext.Value `json:"parametersJsonSchema,omitzero"`
+	Strict      *bool          `json:"strict,omitzero"`
+}
+
+// Tools returns the "tools" array of a request, in the order given. A schema
+// that the API would refuse is loosened until it fits; the tool's server still
+// validates each call against the original.
+func (a API) Tools(tools []mcp.Tool) (jsontext.Value, error) {
+	r, err := a.rules()
+	if err != nil {
+		return nil, err
+	}
+	if r.maxTools > 0 && len(tools) > r.maxTools {
+		return nil, fmt.Errorf(`%s takes at most %d tools, and there are %d: narrow them with "includeTools" or "excludeTools"`, a, r.maxTools, len(tools))
+	}
+	declarations := make([]declaration, len(tools))
+	for i, tool := range tools {
+		if !r.name.MatchString(tool.Name) {
+			return nil, fmt.Errorf("%s refuses the tool name %q: pass the list through host.Portable", a, tool.Name)
+		}
+		schema, _ := r.adapt(tool.InputSchema)
+		declarations[i] = a.declare(tool, schema)
+	}
+	if a == Gemini && len(tools) > 0 {
+		return jsonx.Marshal([]map[string][]declaration{{"functionDeclarations": declarations}})
+	}
+	return jsonx.Marshal(declarations)
+}
+
+func (a API) declare(tool mcp.Tool, schema jsontext.Value) declaration {
+	d := declaration{Name: tool.Name, Description: cmp.Or(tool.Description, tool.Title)}
+	switch a {
+	case Anthropic:
+		d.InputSchema = schema
+	case Gemini:
+		d.JSONSchema = schema
+	case OpenAI:
+		d.Parameters = schema
+		return declaration{Type: "function", Function: &d}
+	case OpenAIResponses:
+		d.Type, d.Parameters, d.Strict = "function", schema, new(false) // strict mode has no optional arguments
+	}
+	return d
+}

@@ -1,0 +1,277 @@
+package host
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/internal/catalog"
+	"github.com/dari-mcp/dari/internal/jsonx"
+)
+
+// A node is a schema object. It encodes with its keys sorted.
+type node map[string]jsontext.Value
+
+// parseNode gives an empty node for anything but an object.
+func parseNode(raw []byte) node {
+	n := node{}
+	for name, value := range jsonx.Members(raw) {
+		n[string(name)] = value
+	}
+	return n
+}
+
+func (n node) encode() jsontext.Value {
+	out := []byte("{}")
+	for _, name := range slices.Sorted(maps.Keys(n)) {
+		out = jsonx.AppendMember(out, name, n[name])
+	}
+	return out
+}
+
+// texts returns a string, or the strings of an array.
+func texts(raw []byte) []string {
+	if text, ok := jsonx.Unquote(raw); ok {
+		return []string{text}
+	}
+	var list []string
+	for item := range jsonx.Elements(raw) {
+		if text, ok := jsonx.Unquote(item); ok {
+			list = append(list, text)
+		}
+	}
+	return list
+}
+
+func quote(text string) jsontext.Value { return jsonx.AppendQuote(nil, text) }
+
+// An adapter fits a schema to an API's rules, noting each fault that it repairs.
+type adapter struct {
+	rules
+	faults []string
+}
+
+func (r rules) adapt(schema jsontext.Value) (jsontext.Value, []string) {
+	a := adapter{rules: r}
+	if jsonx.Check(schema) != nil {
+		schema = nil
+	}
+	schema, _ = jsonx.Canonical(schema) // a malformed schema counts as none
+	root := parseNode(schema)
+	if string(root["type"]) != `"object"` {
+		a.note("", `its type is not "object"`)
+		root["type"] = quote("object")
+	}
+	a.flatten(root)
+	a.renameParameters(root)
+	delete(root, "$schema") // a draft that the API does not know fails the request
+	return a.visit("", root), a.faults
+}
+
+func (a *adapter) note(path, fault string) {
+	a.faults = append(a.faults, fmt.Sprintf("inputSchema%s: %s", path, fault))
+}
+
+// flatten replaces combinators at the root by the properties of their branches.
+func (a *adapter) flatten(root node) {
+	properties := parseNode(root["properties"])
+	required := texts(root["required"])
+	parts := slices.DeleteFunc(slices.Clone(a.notAtTop), func(keyword string) bool { return root[keyword] == nil })
+	if len(parts) == 0 && (root["$ref"] == nil || len(properties) > 0) {
+		return
+	}
+	f := flattening{root: root, own: properties, choices: map[string][]jsontext.Value{}, visited: map[string]bool{}}
+	required = append(required, f.branches(root)...)
+	for name, choices := range f.choices {
+		if properties[name] = choices[0]; len(choices) > 1 {
+			properties[name] = node{"anyOf": catalog.Array(choices)}.encode()
+		}
+	}
+	for _, keyword := range parts {
+		a.note("", keyword+" is not allowed at the top")
+		delete(root, keyword)
+	}
+	delete(root, "$ref")
+	root["properties"] = properties.encode()
+	setRequired(root, required)
+}
+
+func setRequired(n node, names []string) {
+	if delete(n, "required"); len(names) > 0 {
+		n["required"], _ = jsonx.Marshal(slices.Compact(slices.Sorted(slices.Values(names)))) // strings always encode
+	}
+}
+
+// A flattening collects the properties that the root gets from other schemas.
+type flattening struct {
+	root, own node
+	choices   map[string][]jsontext.Value
+	visited   map[string]bool // references, each of which is followed once
+}
+
+// branches collects from what n refers to or combines, and returns the names that this requires.
+func (f *flattening) branches(n node) (required []string) {
+	if ref, _ := jsonx.Unquote(n["$ref"]); strings.HasPrefix(ref, "#/") && !f.visited[ref] {
+		f.visited[ref] = true
+		section, name, _ := strings.Cut(ref[len("#/"):], "/")
+		required = f.collect(jsonx.Member(f.root[section], name))
+	}
+	for branch := range jsonx.Elements(n["allOf"]) {
+		required = append(required, f.collect(branch)...)
+	}
+	for _, keyword := range []string{"anyOf", "oneOf"} {
+		var common []string
+		for i, branch := range slices.Collect(jsonx.Elements(n[keyword])) {
+			if names := f.collect(branch); i == 0 {
+				common = names
+			} else {
+				common = slices.DeleteFunc(common, func(name string) bool { return !slices.Contains(names, name) })
+			}
+		}
+		required = append(required, common...)
+	}
+	return required
+}
+
+func (f *flattening) collect(raw []byte) (required []string) {
+	n := parseNode(raw)
+	for name, schema := range parseNode(n["properties"]) {
+		same := func(other jsontext.Value) bool { return string(other) == string(schema) }
+		if f.own[name] == nil && !slices.ContainsFunc(f.choices[name], same) {
+			f.choices[name] = append(f.choices[name], schema)
+		}
+	}
+	return append(texts(n["required"]), f.branches(n)...)
+}
+
+// alias is the name under which a model sees a parameter whose own it may not be given.
+func alias(parameter string) string { return catalog.Names{}.Add("", parameter) }
+
+func (a *adapter) renameParameters(root node) {
+	if a.parameter == nil {
+		return
+	}
+	properties, required := parseNode(root["properties"]), texts(root["required"])
+	for _, name := range slices.Sorted(maps.Keys(properties)) {
+		if a.parameter.MatchString(name) {
+			continue
+		}
+		a.note("", fmt.Sprintf("the parameter name %q does not match %s", name, a.parameter))
+		properties[alias(name)] = properties[name]
+		delete(properties, name)
+		if i := slices.Index(required, name); i >= 0 {
+			required[i] = alias(name)
+		}
+		root["properties"] = properties.encode()
+		setRequired(root, required)
+	}
+}
+
+// restoreParameters undoes renameParameters in a call's arguments.
+func restoreParameters(schema, arguments jsontext.Value) jsontext.Value {
+	root := parseNode(schema)
+	anthropic := adapter{rules: apis[Anthropic]}
+	anthropic.flatten(root)
+	for name := range parseNode(root["properties"]) {
+		if anthropic.parameter.MatchString(name) {
+			continue
+		}
+		if value := jsonx.Member(arguments, alias(name)); value != nil {
+			arguments = jsonx.With(jsonx.With(arguments, alias(name), nil), name, value)
+		}
+	}
+	return arguments
+}
+
+// visit applies the rules that hold at every node.
+func (a *adapter) visit(path string, n node) jsontext.Value {
+	if a.oneType && n["type"].Kind() == '[' {
+		a.note(path, "it has a list of types")
+		splitTypes(n)
+	}
+	for _, keyword := range slices.Sorted(maps.Keys(n)) {
+		switch at := path + "/" + keyword; keyword {
+		case "properties", "$defs", "definitions", "patternProperties":
+			children := parseNode(n[keyword])
+			for _, name := range slices.Sorted(maps.Keys(children)) {
+				children[name] = a.child(at+"/"+name, children[name])
+			}
+			n[keyword] = children.encode()
+		case "items", "prefixItems", "anyOf", "oneOf", "allOf":
+			n[keyword] = a.child(at, n[keyword])
+		case "additionalProperties":
+			if n[keyword].Kind() == '{' {
+				n[keyword] = a.child(at, n[keyword])
+			}
+		}
+	}
+	a.complete(path, n)
+	return n.encode()
+}
+
+// child visits a schema or a list of schemas.
+func (a *adapter) child(path string, raw jsontext.Value) jsontext.Value {
+	switch kind := raw.Kind(); {
+	case kind == '{':
+		return a.visit(path, parseNode(raw))
+	case kind == '[':
+		list := slices.Collect(jsonx.Elements(raw))
+		for i := range list {
+			list[i] = a.child(path+"/"+strconv.Itoa(i), list[i])
+		}
+		return catalog.Array(list)
+	case a.oneType:
+		a.note(path, "it is not a schema object")
+		return jsontext.Value("{}")
+	}
+	return raw
+}
+
+// complete adds what the node's type calls for.
+func (a *adapter) complete(path string, n node) {
+	types := texts(n["type"])
+	if n["items"].Kind() == '[' { // a draft-07 tuple, in a schema that no longer names its draft
+		n["prefixItems"], n["items"] = n["items"], jsontext.Value("{}")
+	}
+	if a.needsItems && slices.Contains(types, "array") && n["items"] == nil {
+		a.note(path, `an array needs "items"`)
+		n["items"] = jsontext.Value("{}")
+	}
+	if path == "" && n["properties"] == nil {
+		if a.needsProperties {
+			a.note(path, `an object needs "properties"`)
+		}
+		n["properties"] = jsontext.Value("{}")
+	}
+	if a.needsProperties && slices.Contains(types, "object") && n["properties"] == nil {
+		n["properties"] = jsontext.Value("{}")
+	}
+}
+
+// splitTypes drops null from a list of types, and turns any other choice into anyOf.
+func splitTypes(n node) {
+	types := slices.DeleteFunc(texts(n["type"]), func(t string) bool { return t == "null" })
+	delete(n, "type")
+	if len(types) == 1 {
+		n["type"] = quote(types[0])
+	}
+	if len(types) < 2 || n["anyOf"] != nil {
+		return
+	}
+	var branches []jsontext.Value
+	for _, t := range slices.Compact(slices.Sorted(slices.Values(types))) {
+		branch := node{"type": quote(t)}
+		for _, keyword := range map[string][]string{"array": {"items"}, "object": {"properties", "required"}}[t] {
+			if n[keyword] != nil {
+				branch[keyword] = n[keyword]
+				delete(n, keyword)
+			}
+		}
+		branches = append(branches, branch.encode())
+	}
+	n["anyOf"] = catalog.Array(branches)
+}

@@ -1,0 +1,118 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/dari-mcp/dari/client"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// A Server is one entry of a config file, with its variables resolved.
+// Exactly one of Command, URL and Handler is set.
+type Server struct {
+	Name string
+
+	Command string
+	Args    []string
+	// Env is added to the basic environment that every child gets.
+	Env map[string]string
+	Dir string
+
+	URL    string
+	Header http.Header
+	// SSE goes straight to the HTTP+SSE transport of 2024-11-05.
+	SSE bool
+
+	// Handler is a server in this process.
+	Handler mcp.Handler
+
+	Mode client.Mode
+	// Include, unless nil, names the only tools to use, and Exclude those to
+	// leave out. A name that ends in * is a prefix.
+	Include, Exclude []string
+
+	// ShareSession lets a gateway's authenticated callers share the sessions
+	// of a legacy server, and so see each other's session state.
+	ShareSession bool
+	// MaxConnections bounds the sessions or processes that a gateway holds for
+	// a legacy server. Zero is the gateway's default.
+	MaxConnections int
+
+	// Err says why the entry cannot be used. It costs only this server.
+	Err error
+}
+
+// Allows reports whether the server's filters let a tool through.
+func (s Server) Allows(tool string) bool {
+	matches := func(pattern string) bool {
+		prefix, wild := strings.CutSuffix(pattern, "*")
+		return pattern == tool || wild && strings.HasPrefix(tool, prefix)
+	}
+	return (s.Include == nil || slices.ContainsFunc(s.Include, matches)) && !slices.ContainsFunc(s.Exclude, matches)
+}
+
+// Target returns what [client.New] and [client.Connect] need for this server:
+// its target, and base with the server's own settings added.
+func (s Server) Target(base client.Config) (client.Target, client.Config, error) {
+	if s.Err != nil {
+		return client.Target{}, base, s.Err
+	}
+	if err := s.check(); err != nil {
+		return client.Target{}, base, s.wrap(err)
+	}
+	if s.Mode != "" {
+		base.Mode = s.Mode
+	}
+	switch {
+	case s.Handler != nil:
+		return client.InProcess(s.Handler), base, nil
+	case s.Command != "":
+		base.Env = slices.Clone(base.Env)
+		for _, name := range slices.Sorted(maps.Keys(s.Env)) {
+			base.Env = append(base.Env, name+"="+s.Env[name])
+		}
+		if s.Dir != "" {
+			base.Dir = s.Dir
+		}
+		return client.Command(s.Command, s.Args...), base, nil
+	}
+	header := http.Header{}
+	maps.Copy(header, base.Header)
+	maps.Copy(header, s.Header)
+	base.Header = header
+	if s.SSE {
+		return client.SSE(s.URL), base, nil
+	}
+	return client.URL(s.URL), base, nil
+}
+
+// Connect connects to this server alone.
+func (s Server) Connect(ctx context.Context, base client.Config) (*client.Client, error) {
+	target, config, err := s.Target(base)
+	if err != nil {
+		return nil, err
+	}
+	return client.Connect(ctx, target, config)
+}
+
+func (s Server) check() error {
+	switch {
+	case s.Command == "" && s.URL == "" && s.Handler == nil:
+		return errors.New(`it has neither a "command" nor a "url"`)
+	case s.Command != "" && s.URL != "":
+		return errors.New(`it has both a "command" and a "url": remove one, or say which applies in "type"`)
+	case s.Handler != nil && s.Command+s.URL != "":
+		return errors.New("it has a Handler as well as a command or URL")
+	case s.MaxConnections < 0:
+		return errors.New(`"maxConnections" is negative`)
+	}
+	return s.Mode.Validate()
+}
+
+func (s Server) wrap(err error) error { return fmt.Errorf("server %q: %w", s.Name, err) }

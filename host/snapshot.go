@@ -1,0 +1,110 @@
+package host
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/client"
+	"github.com/dari-mcp/dari/internal/catalog"
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// A Snapshot is the merged tool list at one moment. It never changes, so a
+// conversation that keeps to one has the same prompt prefix in every request.
+type Snapshot struct {
+	tools       jsontext.Value // an array
+	fingerprint string
+	routes      map[string]route
+}
+
+type route struct {
+	member *member
+	tool   catalog.Item
+}
+
+// merge needs the host's lock.
+func merge(members []*member) *Snapshot {
+	s := &Snapshot{routes: map[string]route{}}
+	names := catalog.Names{}
+	var tools [][]byte
+	for _, m := range members {
+		for _, tool := range m.list.Items {
+			name := names.Add(m.server.Name, tool.Key)
+			s.routes[name] = route{m, tool}
+			tools = append(tools, jsonx.With(tool.JSON, "name", quote(name)))
+		}
+	}
+	s.tools = catalog.Array(tools)
+	s.fingerprint = fmt.Sprintf("%.16x", sha256.Sum256(s.tools))
+	return s
+}
+
+// Fingerprint is equal for two snapshots if and only if their lists are, in any process.
+func (s *Snapshot) Fingerprint() string { return s.fingerprint }
+
+// Tools returns a copy of the list, sorted by server and then tool, under merged names.
+func (s *Snapshot) Tools() []mcp.Tool {
+	tools := make([]mcp.Tool, 0, len(s.routes))
+	_ = jsonx.Unmarshal(s.tools, &tools) // each was decoded once before it was let in
+	return tools
+}
+
+// Export returns the list as the "tools" array of a request to a model.
+func (s *Snapshot) Export(api API) (jsontext.Value, error) { return api.Tools(s.Tools()) }
+
+// Origin returns the server and the tool behind a merged name.
+func (s *Snapshot) Origin(name string) (server, tool string, ok bool) {
+	r, ok := s.routes[name]
+	if !ok {
+		return "", "", false
+	}
+	return r.member.server.Name, r.tool.Key, true
+}
+
+// Call calls a tool by its merged name, with the arguments that a model wrote.
+// The server's questions go to the callbacks in [Config.Client]. A failure that
+// the tool itself reports is a result.
+func (s *Snapshot) Call(ctx context.Context, name string, arguments jsontext.Value, options ...client.Options) (*mcp.ToolResult, error) {
+	r, arguments, err := s.resolve(name, arguments)
+	if err != nil {
+		return nil, err
+	}
+	result, err := r.member.client.CallTool(ctx, r.tool.Key, arguments, options...)
+	return result, r.member.observe(err)
+}
+
+// Handle answers tools/list and tools/call.
+func (s *Snapshot) Handle(ctx context.Context, req *mcp.Request) (*mcp.Result, error) {
+	switch req.Method {
+	case mcp.MethodListTools:
+		body := jsonx.AppendMember(nil, "tools", s.tools)
+		return &mcp.Result{Type: mcp.ResultComplete, Cache: mcp.CacheHint{Scope: mcp.CachePrivate}, Body: body}, nil
+	case mcp.MethodCallTool:
+		r, arguments, err := s.resolve(req.Name, req.Arguments)
+		if err != nil {
+			return nil, err
+		}
+		routed := *req
+		routed.Name, routed.Arguments = r.tool.Key, arguments
+		res, err := r.member.client.Handle(ctx, &routed)
+		return res, r.member.observe(err)
+	}
+	return nil, mcp.Errorf(mcp.CodeMethodNotFound, "A host has only tools, and no method %q", req.Method)
+}
+
+func (s *Snapshot) resolve(name string, arguments jsontext.Value) (route, jsontext.Value, error) {
+	r, ok := s.routes[name]
+	switch {
+	case !ok:
+		return r, nil, mcp.Errorf(mcp.CodeInvalidParams, "Unknown tool %q", name)
+	case len(arguments) == 0 || string(arguments) == "null":
+		return r, jsontext.Value("{}"), nil
+	case jsonx.Check(arguments) != nil || arguments.Kind() != '{':
+		return r, nil, mcp.Errorf(mcp.CodeInvalidParams, "The arguments of %s are not a JSON object", name)
+	}
+	return r, restoreParameters(jsonx.Member(r.tool.JSON, "inputSchema"), arguments), nil
+}
