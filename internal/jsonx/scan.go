@@ -42,10 +42,11 @@ func Check(data []byte) error {
 
 // Peek returns the first byte of the next value, or 0 at the end or after an error.
 func (s *Scanner) Peek() byte {
-	for ; s.pos < len(s.data); s.pos++ {
-		if c := s.data[s.pos]; c > ' ' || !isSpace(c) {
+	for b, i := s.data, s.pos; uint(i) < uint(len(b)); i++ {
+		if c := b[i]; c > ' ' || !isSpace(c) {
 			return c
 		}
+		s.pos++
 	}
 	return 0
 }
@@ -77,8 +78,11 @@ func (s *Scanner) Plain() ([]byte, bool) {
 	for ; end+word <= len(b); end += word {
 		w := load(b, end)
 		if m := specials(w) | w&highBits; m != 0 {
-			end += bits.TrailingZeros64(m) >> 3
-			break
+			if end += bits.TrailingZeros64(m) >> 3; b[end] != '"' {
+				return nil, false
+			}
+			s.pos = end + 1
+			return b[start:end:end], true
 		}
 	}
 	for ; end < len(b) && b[end] < utf8.RuneSelf; end++ {
@@ -123,6 +127,46 @@ func (s *Scanner) Members() iter.Seq[[]byte] {
 			more = s.next('}', start)
 		}
 	}
+}
+
+// Fields is [Scanner.Members] for an object that tends to have known members in
+// a known order. Each key is a quoted name and a colon. While members start
+// with the keys in turn it yields their indexes and no names; for any other
+// member it yields -1 and the name.
+func (s *Scanner) Fields(keys []string) iter.Seq2[int, []byte] {
+	return func(yield func(int, []byte) bool) {
+		for i, more := 0, s.enter('{'); more; i++ {
+			index, name := s.field(keys, i)
+			start := s.pos
+			if s.err != nil || !yield(index, name) {
+				return
+			}
+			more = s.next('}', start)
+		}
+	}
+}
+
+func (s *Scanner) field(keys []string, i int) (int, []byte) {
+	if i < len(keys) {
+		if end := s.pos + len(keys[i]); end <= len(s.data) && string(s.data[s.pos:end]) == keys[i] {
+			s.pos = skipSpace(s.data, end)
+			return i, nil
+		}
+	}
+	return -1, s.name()
+}
+
+// Digits consumes a number that is only digits, at most 18. It leaves any other value in place. Call it after [Scanner.Peek].
+func (s *Scanner) Digits() (n int64, ok bool) {
+	b, i := s.data, s.pos
+	for ; uint(i) < uint(len(b)) && b[i]-'0' <= 9; i++ {
+		n = n*10 + int64(b[i]-'0')
+	}
+	if count, next := i-s.pos, at(b, i); count == 0 || count > 18 || count > 1 && b[s.pos] == '0' || next == '.' || next|0x20 == 'e' {
+		return 0, false
+	}
+	s.pos = i
+	return n, true
 }
 
 // Elements is like [Scanner.Members] for an array, and yields each index.

@@ -51,7 +51,7 @@ func workloads(t testing.TB) []workload {
 	raw, sum, buf := compile(t, string(orders.Schema())), new(Add), make([]byte, 0, 8192)
 	return []workload{
 		{"DecodeAdd", 0, func() error { return adds.Decode(add, sum) }},
-		{"DecodeOrder", 220, func() error { return orders.Decode(order, new(Order)) }},
+		{"DecodeOrder", 20, func() error { return orders.Decode(order, new(Order)) }},
 		{"AppendOrder", 0, func() error { _, err := results.Append(buf, &priced); return err }},
 		{"AcceptOrder", 0, func() error { _, err := raw.Accept(order); return err }},
 	}

@@ -16,6 +16,8 @@ type checker struct {
 	complete bool
 	// texts holds short strings side by side, to spare each an allocation.
 	texts strings.Builder
+	// spare is empty, with room for the next lists of strings.
+	spare []string
 }
 
 func certainlyValid(r *rule, raw []byte, complete bool) bool {
@@ -137,6 +139,8 @@ func (c *checker) text() string {
 	return c.texts.String()[start:]
 }
 
+const indexedNames = 64
+
 // A nameSet holds the members of an object: the first properties by index, and the rest by name.
 type nameSet struct {
 	first uint64
@@ -145,7 +149,7 @@ type nameSet struct {
 
 // add reports whether the member is new.
 func (s *nameSet) add(i int, name []byte) bool {
-	if uint(i) >= 64 {
+	if uint(i) >= indexedNames {
 		return s.addName(name)
 	}
 	before := s.first
@@ -163,7 +167,7 @@ func (s *nameSet) addName(name []byte) bool {
 }
 
 func (s *nameSet) has(i int, name string) bool {
-	if i < 64 {
+	if i < indexedNames {
 		return s.first&(1<<uint(i)) != 0
 	}
 	return s.rest[name]

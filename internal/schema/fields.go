@@ -55,7 +55,9 @@ func (p *planner) structFields(s *shape) error {
 		if err := p.complete(&f); err != nil {
 			return fmt.Errorf("field %s: %w", f.source.Name, err)
 		}
-		s.fields = append(s.fields, f)
+		if s.fields = append(s.fields, f); len(s.keys) < indexedNames {
+			s.keys = append(s.keys, f.key)
+		}
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"reflect"
+	"slices"
 	"strconv"
 
 	"github.com/dari-mcp/dari/internal/jsonx"
@@ -26,7 +27,15 @@ func (c *checker) fill(s *shape, r *rule, v reflect.Value) bool {
 		text := c.text()
 		v.SetString(text)
 		return !r.limited || r.allowsText(text, &c.budget)
-	case reflect.Bool, reflect.Int, reflect.Uint, reflect.Float64:
+	case reflect.Int:
+		if !r.limited {
+			if n, ok := c.Digits(); ok {
+				v.SetInt(n)
+				return v.Int() == n
+			}
+		}
+		fallthrough
+	case reflect.Bool, reflect.Uint, reflect.Float64:
 		literal, ok := c.literal(r)
 		return ok && setLiteral(s, literal, v)
 	case reflect.Pointer:
@@ -38,6 +47,10 @@ func (c *checker) fill(s *shape, r *rule, v reflect.Value) bool {
 	case reflect.Struct:
 		return c.fillStruct(s, r, v)
 	case reflect.Slice, reflect.Array:
+		if s.typ == stringsType {
+			list, _ := reflect.TypeAssert[*[]string](v.Addr())
+			return c.fillStrings(r, list)
+		}
 		return c.fillList(s, r, v)
 	case reflect.Map:
 		return s.plainKeys && c.fillMap(s, r, v)
@@ -50,9 +63,9 @@ func (c *checker) fill(s *shape, r *rule, v reflect.Value) bool {
 func setLiteral(s *shape, literal []byte, v reflect.Value) bool {
 	switch s.kind {
 	case reflect.Int:
-		n, ok := parseInt(literal)
+		n, err := strconv.ParseInt(string(literal), 10, 64)
 		v.SetInt(n)
-		return ok && v.Int() == n
+		return err == nil && v.Int() == n
 	case reflect.Uint:
 		n, err := strconv.ParseUint(string(literal), 10, 64)
 		v.SetUint(n)
@@ -67,23 +80,16 @@ func setLiteral(s *shape, literal []byte, v reflect.Value) bool {
 	}
 }
 
-// parseInt reads a plain integer.
-func parseInt(literal []byte) (n int64, ok bool) {
-	if len(literal) > 18 || literal[0] == '-' {
-		n, err := strconv.ParseInt(string(literal), 10, 64)
-		return n, err == nil
-	}
-	for _, digit := range literal {
-		n = n*10 + int64(digit-'0')
-	}
-	return n, true
-}
-
 func (c *checker) fillStruct(s *shape, r *rule, v reflect.Value) bool {
 	var seen nameSet
 	i, known := -1, 0
-	for name := range c.Members() {
-		if i = r.find(name, i+1); !seen.add(i, name) {
+	for expected, name := range c.Fields(s.keys) {
+		if expected < 0 {
+			i = r.find(name, i+1)
+		} else {
+			i = expected
+		}
+		if !seen.add(i, name) {
 			return false
 		}
 		if i < 0 {
@@ -120,13 +126,13 @@ func fillAbsent(s *shape, r *rule, seen *nameSet, v reflect.Value) bool {
 }
 
 func (c *checker) fillList(s *shape, r *rule, v reflect.Value) bool {
-	n, room := 0, v.Len()
+	n, room, start := 0, v.Len(), c.Offset()
 	for range c.Elements() {
 		if n == room {
 			if s.kind == reflect.Array {
 				return false
 			}
-			v.Grow(max(n, 4))
+			v.Grow(c.moreRoom(n, start))
 			room = v.Cap()
 			v.SetLen(room)
 		}
@@ -144,6 +150,37 @@ func (c *checker) fillList(s *shape, r *rule, v reflect.Value) bool {
 		v.SetLen(n)
 	}
 	return r.allowsCount(n)
+}
+
+// moreRoom guesses how many items will follow the n that began at start. A long list tends to be most of the input.
+func (c *checker) moreRoom(n, start int) int {
+	if n < 16 {
+		return max(n, 4)
+	}
+	likely := (len(c.data) - c.Offset()) / max((c.Offset()-start)/n, 1)
+	return max(min(likely, 7*n), n/4)
+}
+
+var stringsType = reflect.TypeFor[[]string]()
+
+// fillStrings cuts short lists from one array, each without spare capacity.
+func (c *checker) fillStrings(r *rule, dst *[]string) bool {
+	if cap(c.spare) < 4 {
+		c.spare = make([]string, 0, min(64, 4+(len(c.data)-c.Offset())/32))
+	}
+	list, item := c.spare, r.items
+	for range c.Elements() {
+		if item.unsure || c.Peek() != '"' {
+			return false
+		}
+		text := c.text()
+		if item.limited && !item.allowsText(text, &c.budget) {
+			return false
+		}
+		list = append(list, text)
+	}
+	*dst, c.spare = slices.Clip(list), list[len(list):]
+	return r.allowsCount(len(list))
 }
 
 func (c *checker) fillMap(s *shape, r *rule, v reflect.Value) bool {

@@ -38,20 +38,13 @@ func kindsNamed(name string) kinds {
 
 // kindsStarting returns the kinds of the values that start with a byte.
 func kindsStarting(first byte) kinds {
-	switch first {
-	case '{':
-		return kindObject
-	case '[':
-		return kindArray
-	case '"':
-		return kindString
-	case 't', 'f':
-		return kindBoolean
-	case 'n':
-		return kindNull
+	if k := kindByFirst[first]; k != 0 {
+		return k
 	}
 	return kindNumber
 }
+
+var kindByFirst = [256]kinds{'{': kindObject, '[': kindArray, '"': kindString, 't': kindBoolean, 'f': kindBoolean, 'n': kindNull}
 
 func (k kinds) has(other kinds) bool { return k&other != 0 }
 

@@ -127,7 +127,7 @@ func decodeError(err error) error {
 	if !ok {
 		return err
 	}
-	cause := fmt.Sprint("does not fit ", semantic.GoType)
+	cause := "does not fit " + strings.TrimLeft(fmt.Sprint(semantic.GoType), "*")
 	if semantic.Err != nil {
 		cause += ": " + clip(semantic.Err.Error(), 2*maxName)
 	}

@@ -23,6 +23,8 @@ type shape struct {
 	keywords []byte
 	elem     *shape
 	fields   []field
+	// keys holds the key of each of the first fields, as many as a nameSet knows by index.
+	keys []string
 	// supplied is set if the type gave its own schema.
 	supplied bool
 	// plainKeys is set for a map whose keys are their own text.
