@@ -1,11 +1,13 @@
 package main
 
 import (
+	"context"
 	"math"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/dari-mcp/dari/host"
 	"github.com/dari-mcp/dari/internal/cli/cost"
 )
 
@@ -30,6 +32,14 @@ estimated from the tools of TARGET or of --config.`,
 			if err := checkUsage(cmd, report.Usage); err != nil {
 				return err
 			}
+			if report.Estimated = report.Tokens == 0; report.Estimated {
+				var err error
+				if report.Tokens, err = a.estimateTokens(cmd.Context(), args); err != nil {
+					return err
+				}
+			} else if len(args) > 0 {
+				return usagef("give either --tokens or a TARGET to estimate them from")
+			}
 			report.Totals = report.Usage.Totals()
 			return a.printCost(report)
 		},
@@ -42,6 +52,18 @@ estimated from the tools of TARGET or of --config.`,
 	flags.Float64Var(&report.CacheWrite, "cache-write", 0, "`price` of a million tokens written to the cache")
 	flags.Float64Var(&report.CacheRead, "cache-read", 0, "`price` of a million tokens read from the cache")
 	return cmd
+}
+
+func (a *app) estimateTokens(ctx context.Context, args []string) (int64, error) {
+	if len(args) == 0 && a.configPath() == "" {
+		return 0, usagef("give --tokens, or a TARGET or --config FILE to estimate them from")
+	}
+	tools, err := a.listTools(ctx, args)
+	if err != nil {
+		return 0, err
+	}
+	array, err := export(host.Anthropic, tools, len(args) == 0)
+	return cost.EstimateTokens(string(array)), err
 }
 
 func checkUsage(cmd *cobra.Command, u cost.Usage) error {

@@ -3,10 +3,15 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"net/http"
+	"os/exec"
 
 	"github.com/spf13/cobra"
 
+	"github.com/dari-mcp/dari/client"
 	"github.com/dari-mcp/dari/internal/cli/display"
+	"github.com/dari-mcp/dari/mcp"
 )
 
 const (
@@ -34,14 +39,14 @@ func usagef(format string, args ...any) error {
 
 // report prints err and returns the exit status for it.
 func (a *app) report(cmd *cobra.Command, err error) int {
-	a.stderr.ClearStatus()
+	a.stderr.Flush()
 	switch {
 	case err == nil:
 		return 0
 	case errors.Is(err, errReported):
 		return exitFailed
 	}
-	a.stderr.Print(display.Span{Style: display.Red, Text: "dari: "}, display.Span{Text: err.Error() + "\n"})
+	a.stderr.Print(display.Span{Style: display.Red, Text: "dari: "}, display.Span{Text: err.Error() + a.advice(err) + "\n"})
 	if !a.running {
 		if cmd.HasParent() {
 			a.stderr.Printf("Usage: %s\n", cmd.UseLine())
@@ -56,8 +61,37 @@ func exitStatus(err error) int {
 	if e, ok := errors.AsType[statusError](err); ok {
 		return e.status
 	}
-	if errors.Is(err, errInterrupted) {
+	switch {
+	case errors.Is(err, errInterrupted):
 		return exitInterrupted
+	case errors.Is(err, mcp.ErrUnauthorized):
+		return exitUnauthorized
+	case errors.Is(err, client.ErrUnreachable):
+		return exitUnreachable
 	}
 	return exitFailed
+}
+
+// advice returns a line that says what to do about a failure to use a server, or "".
+func (a *app) advice(err error) string {
+	httpErr, isHTTP := errors.AsType[*client.HTTPError](err)
+	switch {
+	case errors.Is(err, mcp.ErrUnauthorized) && a.ownCredential:
+		return "\nCheck the Authorization header, or leave it out and sign in with `dari login TARGET`."
+	case errors.Is(err, mcp.ErrOutcomeUnknown):
+		return "\nThe call may have run: check before you send it again."
+	case !errors.Is(err, client.ErrUnreachable):
+		return ""
+	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
+		return "\nCheck the program's name, which is the command line's first word; a path with spaces needs quotes of its own."
+	case isHTTP && httpErr.Status == http.StatusNotFound:
+		return "\nCheck the URL's path, which is often /mcp."
+	case !a.flags.trace:
+		return "\nCheck that the server runs and speaks MCP there; --trace shows the wire."
+	}
+	return ""
+}
+
+func (a *app) warnf(format string, args ...any) {
+	a.stderr.Print(display.Span{Style: display.Yellow, Text: "warning: "}, display.Span{Text: fmt.Sprintf(format, args...) + "\n"})
 }

@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -20,6 +21,8 @@ type app struct {
 	flags          sharedFlags
 	// running is set once the command line has been accepted.
 	running bool
+	// ownCredential says that a header, not a login, gives the credential.
+	ownCredential bool
 }
 
 var errInterrupted = errors.New("interrupted")
@@ -35,8 +38,12 @@ func main() {
 	if err == nil {
 		err = a.stdout.Err()
 	}
-	if err != nil && ctx.Err() != nil {
+	switch {
+	case err == nil || !a.running:
+	case ctx.Err() != nil:
 		err = errInterrupted
+	case cmd.Context().Err() != nil:
+		err = statusError{exitUnreachable, fmt.Errorf("gave up after --timeout %s; a call that was sent may have run", a.flags.timeout)}
 	}
 	os.Exit(a.report(cmd, err))
 }

@@ -1,17 +1,22 @@
 package main
 
 import (
+	"context"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/dari-mcp/dari/client"
+	"github.com/dari-mcp/dari/mcp"
 )
 
 type sharedFlags struct {
 	config, mode       string
-	headers            []string
+	headers, answers   []string
 	timeout            time.Duration
 	json, trace, quiet bool
+	noCache, raw       bool
 }
 
 const rootHelp = `Call, inspect, audit and serve MCP servers of either era.
@@ -33,7 +38,7 @@ func (a *app) rootCommand() *cobra.Command {
 		Version:          readBuild().Version,
 		SilenceErrors:    true,
 		SilenceUsage:     true,
-		PersistentPreRun: func(*cobra.Command, []string) { a.running = true },
+		PersistentPreRun: a.start,
 	}
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.flags.config, "config", "", "a host's config `FILE`, whose servers can be named (default $DARI_CONFIG)")
@@ -43,11 +48,37 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.BoolVar(&a.flags.json, "json", false, "print JSON")
 	flags.BoolVar(&a.flags.trace, "trace", false, "show the wire on stderr, with secrets hidden")
 	flags.BoolVarP(&a.flags.quiet, "quiet", "q", false, "show neither progress nor the server's logs")
+	flags.BoolVar(&a.flags.noCache, "no-cache", false, "neither use nor keep what is remembered about servers")
+	completeFlag(root, "mode", string(client.Auto), string(client.Legacy), string(mcp.Latest))
 	root.AddCommand(
+		a.infoCommand(),
+		a.toolsCommand(),
+		a.callCommand(),
+		a.resourcesCommand(),
+		a.readCommand(),
+		a.promptsCommand(),
+		a.promptCommand(),
+		a.watchCommand(),
+		a.doctorCommand(),
 		a.costCommand(),
+		a.benchCommand(),
 		a.versionCommand(),
 	)
+	for _, cmd := range root.Commands() {
+		if strings.Contains(cmd.Use, "TARGET") {
+			cmd.ValidArgsFunction = a.complete
+		}
+	}
 	return root
+}
+
+func (a *app) start(cmd *cobra.Command, _ []string) {
+	a.running = true
+	if a.flags.timeout > 0 {
+		ctx, cancel := context.WithTimeout(cmd.Context(), a.flags.timeout)
+		context.AfterFunc(ctx, cancel)
+		cmd.SetContext(ctx)
+	}
 }
 
 // arguments checks the positional arguments against the command's Use line, where

@@ -65,13 +65,14 @@ func TestLinesJoinsPieces(t *testing.T) {
 	var secrets display.Secrets
 	secrets.Add("opensesame")
 	var out strings.Builder
-	w := display.NewPrinter(&out, &secrets).Lines("child: ")
+	p := display.NewPrinter(&out, &secrets)
+	w := p.Lines("child: ")
 	for _, b := range []byte("다리 opensesame\r\n\x1b[2Jlast") {
 		if _, err := w.Write([]byte{b}); err != nil {
 			t.Fatal(err)
 		}
 	}
-	w.Close()
+	p.Flush()
 	if want := "child: 다리 [hidden]\nchild: \\x1b[2Jlast\n"; out.String() != want {
 		t.Errorf("got %q, want %q", out.String(), want)
 	}

@@ -39,9 +39,10 @@ type Printer struct {
 	ansi    bool
 	color   bool
 
-	mu     sync.Mutex
-	status bool // a status line is showing
-	err    error
+	mu      sync.Mutex
+	status  bool // a status line is showing
+	err     error
+	streams []*lineWriter
 }
 
 // NewPrinter returns a printer on w that hides secrets, which may be nil.
@@ -141,8 +142,25 @@ func (p *Printer) emit(text string, status bool) {
 
 // Lines returns a writer for one stream that arrives in arbitrary pieces, such
 // as a child's stderr. It prints whole lines after the prefix, so that neither
-// a character nor a secret is split. Close prints an unfinished last line.
-func (p *Printer) Lines(prefix string) io.WriteCloser { return &lineWriter{printer: p, prefix: prefix} }
+// a character nor a secret is split.
+func (p *Printer) Lines(prefix string) io.Writer {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	w := &lineWriter{printer: p, prefix: prefix}
+	p.streams = append(p.streams, w)
+	return w
+}
+
+// Flush prints the unfinished last line of each writer from [Printer.Lines], and removes the status line.
+func (p *Printer) Flush() {
+	p.mu.Lock()
+	streams := p.streams
+	p.mu.Unlock()
+	for _, w := range streams {
+		w.finish()
+	}
+	p.ClearStatus()
+}
 
 const maxLineLength = 64 << 10
 
@@ -165,13 +183,12 @@ func (w *lineWriter) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-func (w *lineWriter) Close() error {
+func (w *lineWriter) finish() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.pending) > 0 {
 		w.flush()
 	}
-	return nil
 }
 
 func (w *lineWriter) flush() {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
 )
 
 // Hidden stands in for a secret.
@@ -86,6 +88,16 @@ func (s *Secrets) AddArguments(args []string) {
 		if i > 0 && strings.HasPrefix(args[i-1], "-") && !strings.Contains(args[i-1], "=") {
 			s.AddSettings(args[i-1] + "=" + arg)
 		}
+	}
+}
+
+// AddMembers hides the strings that have a [SecretName] in a JSON object, or in the objects inside it.
+func (s *Secrets) AddMembers(object []byte) {
+	for name, value := range jsonx.Members(object) {
+		if text, ok := jsonx.Unquote(value); ok {
+			s.AddSettings(string(name) + "=" + text)
+		}
+		s.AddMembers(value)
 	}
 }
 

@@ -1,0 +1,150 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+
+	"github.com/dari-mcp/dari/client"
+	"github.com/dari-mcp/dari/internal/cli/input"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// A toolCall is TOOL [key=value ...] [--args JSON].
+type toolCall struct {
+	name      string
+	pairs     []input.Pair
+	arguments jsontext.Value
+}
+
+func addArgsFlag(cmd *cobra.Command) {
+	cmd.Flags().String("args", "", "the arguments as a `JSON` object, @FILE, or - for stdin")
+}
+
+// parseCall reads the arguments after TARGET, of which there may be none.
+func (a *app) parseCall(cmd *cobra.Command, args []string) (_ *toolCall, err error) {
+	call, object := &toolCall{}, cmd.Flag("args")
+	if len(args) == 0 {
+		if object.Changed {
+			return nil, usagef("--args needs a TOOL")
+		}
+		return call, nil
+	}
+	if call.name = args[0]; call.name == "" || strings.Contains(call.name, "=") && !object.Changed {
+		return nil, usagef("TOOL is missing before the arguments; `dari tools TARGET` lists the tools")
+	}
+	if call.pairs, err = input.ParsePairs(args[1:]); err == nil && object.Changed {
+		call.arguments, err = input.ReadObject(object.Value.String(), os.Stdin)
+	}
+	if err != nil {
+		return nil, usagef("%w", err)
+	}
+	a.secrets.AddMembers(call.arguments)
+	return call, nil
+}
+
+// prepare completes a call's arguments from the tool's schema, unless --args has them all.
+func (s *session) prepare(ctx context.Context, call *toolCall) error {
+	if !s.entry.Allows(call.name) {
+		return usagef("%s filters out the tool %q of %s: change that entry to call it", s.configPath(), call.name, s.entry.Name)
+	}
+	if call.arguments != nil && call.pairs == nil {
+		return nil
+	}
+	tools, err := s.tools(ctx)
+	if err != nil {
+		return err
+	}
+	tool, err := find("tool", call.name, tools, func(t mcp.Tool) string { return t.Name })
+	if err != nil {
+		return err
+	}
+	s.warnOfUnknownKeys(call, input.Keys(tool.InputSchema))
+	if call.arguments, err = input.Arguments(tool.InputSchema, call.arguments, call.pairs); err != nil {
+		return usagef("%w", err)
+	}
+	if call.arguments == nil {
+		call.arguments = jsontext.Value("{}")
+	}
+	return nil
+}
+
+func find[T any](kind, name string, items []T, nameOf func(T) string) (item T, _ error) {
+	var names []string
+	for _, item := range items {
+		if nameOf(item) == name {
+			return item, nil
+		}
+		names = append(names, nameOf(item))
+	}
+	return item, fmt.Errorf("the server lists no %s %q; %s", kind, name, input.Suggest(name, names))
+}
+
+// warnOfUnknownKeys speaks up for the many servers that ignore a misspelt argument.
+func (a *app) warnOfUnknownKeys(call *toolCall, known []string) {
+	for _, pair := range call.pairs {
+		if !slices.Contains(known, pair.Key) {
+			a.warnf("%s declares no argument %q; %s", call.name, pair.Key, input.Suggest(pair.Key, known))
+		}
+	}
+}
+
+func (a *app) callCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "call TARGET TOOL [key=value ...]",
+		Short: "Call a tool",
+		Long: `Call a tool, showing its progress and following it if it becomes a task. Ctrl-C cancels it.
+
+Values take their types from the tool's schema; repeat a key to fill an array.
+Questions become a form on a terminal. In a script, give --answer.`,
+		Example: `  dari call "go run ./examples/bookshop" search_books query=dune
+  dari call localhost:8080/mcp search_books --args '{"query":"dune","limit":3}'
+  dari call "go run ./examples/repotools" delete_repo name=old --answer ok=true`,
+		Args: arguments,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			call, err := a.parseCall(cmd, args[1:])
+			if err != nil {
+				return err
+			}
+			return a.withServer(cmd.Context(), args[0], func(ctx context.Context, s *session) error { return s.call(ctx, call) })
+		},
+	}
+	addArgsFlag(cmd)
+	a.addAnswerFlag(cmd)
+	a.addRawFlag(cmd)
+	return cmd
+}
+
+func (s *session) call(ctx context.Context, call *toolCall) error {
+	if err := s.prepare(ctx, call); err != nil {
+		return err
+	}
+	result, err := s.client.CallTool(ctx, call.name, call.arguments, s.following())
+	s.stderr.ClearStatus()
+	// A result that breaks its schema is still shown: the call has run.
+	if err != nil && (result == nil || !errors.Is(err, client.ErrInvalidOutput)) {
+		return err
+	}
+	switch {
+	case s.flags.json:
+		err = errors.Join(err, printJSON(s.app, result))
+	case result.IsError:
+	case len(result.Content) == 0 && result.StructuredContent != nil:
+		err = errors.Join(err, printJSON(s.app, result.StructuredContent))
+	default:
+		for _, block := range result.Content {
+			s.printContent(block)
+		}
+	}
+	if result.IsError {
+		return fmt.Errorf("%s reported an error: %s", call.name, cmp.Or(result.Text(), string(result.StructuredContent), "it gave no text"))
+	}
+	return err
+}

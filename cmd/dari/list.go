@@ -1,0 +1,162 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+
+	"github.com/dari-mcp/dari/client"
+	"github.com/dari-mcp/dari/host"
+	"github.com/dari-mcp/dari/internal/cli/input"
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// fresh asks the server itself: whoever runs dari may have changed it a moment ago.
+var fresh = client.Options{Cache: client.Refresh}
+
+// collect reads a list. A server that does not know the method has an empty one.
+func collect[T any](items iter.Seq2[T, error]) ([]T, error) {
+	all, err := client.Collect(items)
+	if failure, ok := errors.AsType[*mcp.Error](err); ok && failure.Code == mcp.CodeMethodNotFound {
+		return nil, nil
+	}
+	return all, err
+}
+
+func (s *session) tools(ctx context.Context) ([]mcp.Tool, error) {
+	tools, err := collect(s.client.Tools(ctx, fresh))
+	return slices.DeleteFunc(tools, func(t mcp.Tool) bool { return !s.entry.Allows(t.Name) }), err
+}
+
+// listTools returns the tools of the TARGET in args or, if there is none, the merged ones of the config file.
+func (a *app) listTools(ctx context.Context, args []string) (tools []mcp.Tool, err error) {
+	if len(args) > 0 {
+		err = a.withServer(ctx, args[0], func(ctx context.Context, s *session) error {
+			tools, err = s.tools(ctx)
+			return err
+		})
+		return tools, err
+	}
+	if a.configPath() == "" {
+		return nil, usagef("give a TARGET, or --config FILE for all the servers in a file")
+	}
+	snapshot, err := a.mergedTools(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return snapshot.Tools(), nil
+}
+
+// export returns the tools array of a model API.
+func export(api host.API, tools []mcp.Tool, merged bool) (jsontext.Value, error) {
+	if !merged {
+		tools = host.Portable(tools)
+	}
+	return api.Tools(tools)
+}
+
+func (a *app) toolsCommand() *cobra.Command {
+	var format string
+	cmd := &cobra.Command{
+		Use:   "tools [TARGET]",
+		Short: "List a server's tools, or the merged tools of a config file",
+		Example: `  dari tools localhost:8080/mcp
+  dari tools --config .mcp.json --format anthropic`,
+		Args: arguments,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			api, err := host.ParseAPI(format)
+			if format != "" && err != nil {
+				return usagef("--format: %w", err)
+			}
+			tools, err := a.listTools(cmd.Context(), args)
+			if err != nil {
+				return err
+			}
+			if format == "" {
+				return printList(a, "tools", tools, []string{"NAME", "ARGUMENTS", "DESCRIPTION"}, toolRow)
+			}
+			array, err := export(api, tools, len(args) == 0)
+			if err != nil {
+				return err
+			}
+			return printJSON(a, array)
+		},
+	}
+	cmd.Flags().StringVar(&format, "format", "", "print the tools array of a model API: `anthropic|openai|gemini`")
+	completeFlag(cmd, "format", string(host.Anthropic), string(host.OpenAI), string(host.OpenAIResponses), string(host.Gemini))
+	return cmd
+}
+
+func toolRow(t mcp.Tool) []string {
+	var required []string
+	_ = jsonx.Unmarshal(jsonx.Member(t.InputSchema, "required"), &required) // if it is absent or odd, nothing is
+	keys := input.Keys(t.InputSchema)
+	for i, key := range keys {
+		keys[i] = argumentLabel(key, slices.Contains(required, key))
+	}
+	return []string{t.Name, strings.Join(keys, " "), cmp.Or(t.Description, t.Title)}
+}
+
+func argumentLabel(name string, required bool) string {
+	if required {
+		return name
+	}
+	return "[" + name + "]"
+}
+
+func (a *app) resourcesCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "resources TARGET",
+		Short: "List a server's resources and resource templates",
+		Args:  arguments,
+		RunE: a.onServer(func(ctx context.Context, s *session, _ []string) (err error) {
+			var all struct {
+				Resources []mcp.Resource         `json:"resources"`
+				Templates []mcp.ResourceTemplate `json:"resourceTemplates"`
+			}
+			if all.Resources, err = collect(s.client.Resources(ctx, fresh)); err != nil {
+				return err
+			}
+			if all.Templates, err = collect(s.client.ResourceTemplates(ctx, fresh)); err != nil {
+				return err
+			}
+			if a.flags.json {
+				return printJSON(a, all)
+			}
+			for _, t := range all.Templates {
+				all.Resources = append(all.Resources, mcp.Resource{URI: t.URITemplate, Name: t.Name, MIMEType: t.MIMEType, Description: t.Description})
+			}
+			return printList(a, "resources", all.Resources, []string{"URI", "NAME", "TYPE", "DESCRIPTION"}, func(r mcp.Resource) []string {
+				return []string{r.URI, r.Name, r.MIMEType, r.Description}
+			})
+		}),
+	}
+}
+
+func (a *app) promptsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "prompts TARGET",
+		Short: "List a server's prompts",
+		Args:  arguments,
+		RunE: a.onServer(func(ctx context.Context, s *session, _ []string) error {
+			prompts, err := collect(s.client.Prompts(ctx, fresh))
+			if err != nil {
+				return err
+			}
+			return printList(a, "prompts", prompts, []string{"NAME", "ARGUMENTS", "DESCRIPTION"}, func(p mcp.Prompt) []string {
+				var labels []string
+				for _, argument := range p.Arguments {
+					labels = append(labels, argumentLabel(argument.Name, argument.Required))
+				}
+				return []string{p.Name, strings.Join(labels, " "), cmp.Or(p.Description, p.Title)}
+			})
+		}),
+	}
+}

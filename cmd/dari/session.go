@@ -1,0 +1,114 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/dari-mcp/dari/client"
+	"github.com/dari-mcp/dari/internal/cli/display"
+	"github.com/dari-mcp/dari/internal/cli/form"
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// A session is one command's connection to its target.
+type session struct {
+	*app
+	*target
+	client *client.Client
+}
+
+// withServer connects to a TARGET for the length of run. A question that cannot
+// be answered ends the session, whatever the server would make of that.
+func (a *app) withServer(ctx context.Context, text string, run func(context.Context, *session) error) error {
+	t, err := a.resolve(text)
+	if err != nil {
+		return err
+	}
+	asker, err := form.New(a.flags.answers, a.terminal(), a.stderr)
+	if err != nil {
+		return usagef("%w", err)
+	}
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	t.config.Elicit = func(ctx context.Context, q *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+		answer, err := asker.Elicit(ctx, cmp.Or(t.entry.Name, t.target.String()), q)
+		if err != nil && ctx.Err() == nil {
+			abort(usagef("%w", err))
+			return nil, context.Canceled
+		}
+		return answer, err
+	}
+	t.config.ElicitURL = t.config.Elicit
+	s := &session{app: a, target: t}
+	if s.client, err = client.Connect(ctx, t.target, t.config); err != nil {
+		return err
+	}
+	defer s.client.Close()
+	err = run(ctx, s)
+	if cause, ok := errors.AsType[statusError](context.Cause(ctx)); ok {
+		return cause
+	}
+	if unused := asker.Unused(); unused != nil && err == nil {
+		a.warnf("the server never asked for --answer %s", strings.Join(unused, ", "))
+	}
+	return err
+}
+
+// terminal returns stdin if a person can both see questions and answer them.
+func (a *app) terminal() io.Reader {
+	if a.stderr.Terminal() && term.IsTerminal(int(os.Stdin.Fd())) {
+		return os.Stdin
+	}
+	return nil
+}
+
+func (a *app) addAnswerFlag(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVar(&a.flags.answers, "answer", nil,
+		"answer a question with `key=value`, or accept, decline or cancel it; each is used once, in order")
+}
+
+// following returns the options that show a request's progress and logs.
+func (a *app) following() client.Options {
+	if a.flags.quiet {
+		return client.Options{}
+	}
+	return client.Options{
+		Progress: func(p mcp.Progress) { a.stderr.Status(progressLine(p, a.stderr.Terminal())) },
+		Log: func(m mcp.LogMessage) {
+			text, ok := jsonx.Unquote(m.Data)
+			if !ok {
+				text = display.HideMembers(string(m.Data))
+			}
+			a.stderr.Print(display.Span{Style: display.Dim, Text: display.Line(string(m.Level)) + ": "}, display.Span{Text: text + "\n"})
+		},
+	}
+}
+
+func progressLine(p mcp.Progress, bar bool) string {
+	const cells = 20
+	if p.Total <= 0 {
+		return fmt.Sprintf("progress %.6g %s", p.Progress, p.Message)
+	}
+	line := fmt.Sprintf("%.10g/%.10g %s", p.Progress, p.Total, p.Message)
+	if !bar {
+		return "progress " + line
+	}
+	done := int(cells * min(max(p.Progress/p.Total, 0), 1))
+	return "[" + strings.Repeat("#", done) + strings.Repeat("-", cells-done) + "] " + line
+}
+
+// onServer makes a command of a function that takes a session and the arguments after TARGET.
+func (a *app) onServer(run func(context.Context, *session, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		return a.withServer(cmd.Context(), args[0], func(ctx context.Context, s *session) error { return run(ctx, s, args[1:]) })
+	}
+}

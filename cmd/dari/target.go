@@ -1,0 +1,169 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/dari-mcp/dari/auth"
+	"github.com/dari-mcp/dari/client"
+	"github.com/dari-mcp/dari/host"
+	"github.com/dari-mcp/dari/internal/cli/display"
+	"github.com/dari-mcp/dari/internal/cli/input"
+)
+
+// A target is a TARGET argument, ready for client.Connect.
+type target struct {
+	// entry has the URL or the command. Its Name is empty unless it is from the config file.
+	entry  host.Server
+	target client.Target
+	config client.Config
+}
+
+func (a *app) configPath() string { return cmp.Or(a.flags.config, os.Getenv("DARI_CONFIG")) }
+
+// resolve reads a TARGET: a URL, the name of a configured server, or a command line.
+func (a *app) resolve(text string) (*target, error) {
+	config, err := a.clientConfig()
+	if err != nil {
+		return nil, err
+	}
+	header, err := a.parseHeaders(a.flags.headers)
+	if err != nil {
+		return nil, err
+	}
+	entry, err := a.locate(text)
+	if err != nil {
+		return nil, usagef("%w", err)
+	}
+	if entry.Command != "" && len(header) > 0 {
+		return nil, usagef("--header is for a URL; give a command its credentials in the environment")
+	}
+	if entry.Name == "" {
+		config.Env = os.Environ()
+	}
+	config.Stderr = a.childStderr(cmp.Or(entry.Name, "server"))
+	entry.Mode = cmp.Or(config.Mode, entry.Mode)
+	a.hideSecretsOf(entry)
+	t := &target{entry: entry}
+	if t.target, t.config, err = entry.Target(config); err != nil {
+		return nil, usagef("%w", err)
+	}
+	maps.Copy(t.config.Header, header)
+	a.ownCredential = t.config.Header.Get("Authorization") != ""
+	return t, nil
+}
+
+func (a *app) locate(text string) (host.Server, error) {
+	parsed, parseErr := input.ParseTarget(text)
+	if parsed.URL != "" {
+		return host.Server{URL: parsed.URL}, nil
+	}
+	var names []string
+	if a.configPath() != "" {
+		servers, err := a.loadConfig()
+		if err != nil {
+			return host.Server{}, err
+		}
+		for _, s := range servers {
+			if names = append(names, s.Name); s.Name == text {
+				return s, nil
+			}
+		}
+	}
+	if parseErr != nil {
+		return host.Server{}, parseErr
+	}
+	if names != nil && len(parsed.Command) == 1 && !strings.ContainsAny(text, `/\`) {
+		if _, err := exec.LookPath(text); err != nil {
+			return host.Server{}, fmt.Errorf("%s has no enabled server %q; %s", a.configPath(), text, input.Suggest(text, names))
+		}
+	}
+	s := host.Server{Command: parsed.Command[0], Args: parsed.Command[1:], Env: map[string]string{}}
+	for _, setting := range parsed.Env {
+		name, value, _ := strings.Cut(setting, "=")
+		s.Env[name] = value
+	}
+	return s, nil
+}
+
+func (a *app) loadConfig() ([]host.Server, error) {
+	servers, err := host.Load(a.configPath())
+	if err != nil {
+		return nil, usagef("%w", err)
+	}
+	for _, s := range servers {
+		a.hideSecretsOf(s)
+	}
+	return servers, nil
+}
+
+func (a *app) hideSecretsOf(s host.Server) {
+	a.secrets.AddArguments(append([]string{s.URL}, s.Args...))
+	for name, value := range s.Env {
+		a.secrets.AddSettings(name + "=" + value)
+	}
+	a.hideHeader(s.Header)
+}
+
+func (a *app) parseHeaders(flags []string) (http.Header, error) {
+	header, err := input.ParseHeaders(flags)
+	if err != nil {
+		return nil, usagef("%w", err)
+	}
+	a.hideHeader(header)
+	return header, nil
+}
+
+func (a *app) hideHeader(header http.Header) {
+	for _, values := range header {
+		for _, value := range values {
+			a.secrets.Add(value)
+		}
+	}
+}
+
+// clientConfig returns what the shared flags say about any connection.
+func (a *app) clientConfig() (client.Config, error) {
+	config := client.Config{Mode: client.Mode(a.flags.mode), Auth: auth.Stored()}
+	if err := config.Mode.Validate(); err != nil {
+		return config, usagef("--mode: %w", err)
+	}
+	config.Info.Name, config.Info.Version = "dari", readBuild().Version
+	config.Cache.Off = a.flags.noCache
+	if dir, err := os.UserCacheDir(); err == nil && !a.flags.noCache {
+		config.Cache.Dir = filepath.Join(dir, "dari")
+	}
+	if !a.flags.quiet {
+		config.Logger = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelWarn, ReplaceAttr: withoutTime}))
+	}
+	if a.flags.trace {
+		config.Trace = func(event client.TraceEvent) {
+			event.Message = []byte(display.HideMembers(string(event.Message)))
+			a.stderr.Print(display.Span{Style: display.Dim, Text: event.String()}, display.Span{Text: "\n"})
+		}
+	}
+	return config, nil
+}
+
+func withoutTime(_ []string, attr slog.Attr) slog.Attr {
+	if attr.Key == slog.TimeKey {
+		return slog.Attr{}
+	}
+	return attr
+}
+
+// childStderr returns where a server's own stderr goes, or nil.
+func (a *app) childStderr(name string) io.Writer {
+	if a.flags.quiet {
+		return nil
+	}
+	return a.stderr.Lines(display.Line(name) + ": ")
+}

@@ -1,0 +1,184 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/dari-mcp/dari/client"
+	"github.com/dari-mcp/dari/internal/child"
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/internal/wire"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+const clientInfo = `{"name":"dari-doctor","version":"1"}`
+
+// A request goes out exactly as it is, right or wrong, which a client would not allow.
+type request struct {
+	mcp.Request
+	header http.Header
+}
+
+func modernRequest(method string) request {
+	return request{
+		Request: mcp.Request{Method: method, Meta: mcp.RequestMeta{
+			ProtocolVersion: mcp.Latest, ClientInfo: []byte(clientInfo), ClientCapabilities: []byte("{}"),
+		}},
+		header: http.Header{wire.HeaderVersion: {string(mcp.Latest)}, wire.HeaderMethod: {method}},
+	}
+}
+
+func initializeRequest() request {
+	params := fmt.Appendf(nil, `{"protocolVersion":%q,"capabilities":{},"clientInfo":%s}`, mcp.LatestLegacy, clientInfo)
+	return request{Request: mcp.Request{Method: wire.MethodInitialize, Extra: params}, header: http.Header{}}
+}
+
+var errSilent = errors.New("no answer")
+
+// A reply is whatever came of a request.
+type reply struct {
+	wire.Message
+	status int // 0 on stdio
+	header http.Header
+	text   string // a body that is not a message
+	err    error
+}
+
+func (r reply) code() int {
+	if r.Error == nil {
+		return 0
+	}
+	return r.Error.Code
+}
+
+func (r reply) String() string {
+	var parts []string
+	if r.status != 0 {
+		parts = append(parts, fmt.Sprintf("HTTP %d", r.status))
+	}
+	switch {
+	case r.err != nil:
+		parts = append(parts, excerpt(r.err.Error()))
+	case r.Error != nil:
+		parts = append(parts, fmt.Sprintf("error %d %q", r.Error.Code, excerpt(r.Error.Message)))
+	case r.Result != nil:
+		parts = append(parts, "a result")
+	case r.text != "":
+		parts = append(parts, strconv.Quote(excerpt(r.text)))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// member returns a member of the reply's result, or nil.
+func (r reply) member(name string) []byte {
+	if r.Result == nil {
+		return nil
+	}
+	return jsonx.Member(r.Result.Body, name)
+}
+
+// exchange sends requests one after another: on stdio, all to one new process.
+func (e *exam) exchange(ctx context.Context, requests ...request) []reply {
+	send := e.post
+	if e.URL == "" {
+		p := e.startPipe(ctx)
+		defer p.stop(ctx)
+		send = p.send
+	}
+	replies := make([]reply, len(requests))
+	for i, req := range requests {
+		req.ID = mcp.ID(strconv.Itoa(i + 1))
+		wait, cancel := context.WithTimeout(ctx, e.patience)
+		replies[i] = send(wait, req)
+		if replies[i].err != nil && wait.Err() != nil {
+			replies[i].err = fmt.Errorf("%w in %.0f s", errSilent, e.patience.Seconds())
+		}
+		cancel()
+	}
+	return replies
+}
+
+func (e *exam) trace(event client.TraceEvent) {
+	if e.Client.Trace != nil {
+		e.Client.Trace(event)
+	}
+}
+
+// parse reads a message, and reports whether data is one.
+func (e *exam) parse(data []byte) (wire.Message, bool) {
+	var m wire.Message
+	if wire.Parse(data, jsonx.MaxDepth, &m) != nil {
+		return wire.Message{}, false
+	}
+	e.trace(client.TraceEvent{Message: data})
+	return m, true
+}
+
+type pipe struct {
+	exam    *exam
+	process *child.Process
+	err     error
+	answers chan wire.Message
+	cancel  context.CancelFunc
+}
+
+func (e *exam) startPipe(ctx context.Context) *pipe {
+	p := &pipe{exam: e, answers: make(chan wire.Message)}
+	p.process, p.err = child.Start(child.Spec{
+		Name: e.Command[0], Args: e.Command[1:], Env: e.Client.Env, Dir: e.Client.Dir, Stderr: e.Client.Stderr,
+	})
+	if p.err == nil {
+		ctx, p.cancel = context.WithCancel(ctx)
+		go p.read(ctx)
+	}
+	return p
+}
+
+func (p *pipe) read(ctx context.Context) {
+	defer close(p.answers)
+	for lines := wire.NewLineReader(p.process.Stdout, wire.MaxMessage); ; {
+		line, err := lines.Read()
+		if err != nil {
+			return
+		}
+		if m, ok := p.exam.parse(line); ok && m.IsResponse() {
+			select {
+			case p.answers <- m:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+func (p *pipe) send(ctx context.Context, req request) reply {
+	if p.err != nil {
+		return reply{err: p.err}
+	}
+	message := wire.AppendRequest(nil, req.ID, &req.Request)
+	p.exam.trace(client.TraceEvent{Sent: true, Message: message})
+	_, _ = p.process.Stdin.Write(append(message, '\n')) // if the child is gone, the end of its output says why
+	for {
+		select {
+		case <-ctx.Done():
+			return reply{err: ctx.Err()}
+		case m, ok := <-p.answers:
+			if !ok {
+				return reply{err: p.process.Err()}
+			}
+			if m.ID == "" || strings.Trim(string(m.ID), `"`) == string(req.ID) {
+				return reply{Message: m}
+			}
+		}
+	}
+}
+
+func (p *pipe) stop(ctx context.Context) {
+	if p.err == nil {
+		p.cancel()
+		p.process.Stop(ctx)
+	}
+}

@@ -1,0 +1,281 @@
+package doctor
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+
+	"github.com/dari-mcp/dari/client"
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+const (
+	// A small hash map often iterates in the same order twice, so two lists prove little.
+	listRepeats = 20
+	restarts    = 2
+	maxPages    = 1000
+	maxListSize = 64 << 20
+)
+
+type listKind struct{ method, member string }
+
+var toolList = listKind{mcp.MethodListTools, "tools"}
+
+// A list holds its items as they were sent, from all pages, and the first page's hint.
+type list struct {
+	listKind
+	items [][]byte
+	hint  mcp.CacheHint
+	err   error
+}
+
+func (e *exam) readLists(ctx context.Context, c *client.Client) error {
+	for _, offer := range []struct {
+		listKind
+		capability *mcp.ListCapability
+	}{
+		{toolList, e.offers.Tools},
+		{listKind{mcp.MethodListPrompts, "prompts"}, e.offers.Prompts},
+		{listKind{mcp.MethodListResources, "resources"}, e.offers.Resources},
+	} {
+		if offer.capability == nil {
+			continue
+		}
+		l := readList(ctx, c, offer.listKind)
+		if errors.Is(l.err, mcp.ErrUnauthorized) {
+			return l.err
+		}
+		e.lists = append(e.lists, l)
+	}
+	for first, ok := e.tools(); ok && len(e.repeats) < listRepeats-1; {
+		again := readList(ctx, c, toolList)
+		if again.err != nil {
+			break // such as a rate limit: judge by what came
+		}
+		if ok = difference(first, again) == ""; ok {
+			again = first // keep one copy
+		}
+		e.repeats = append(e.repeats, again)
+	}
+	return ctx.Err()
+}
+
+func readList(ctx context.Context, c *client.Client, kind listKind) list {
+	l := list{listKind: kind}
+	var cursor *string
+	size := 0
+	for seen := map[string]bool{}; len(seen) < maxPages && size < maxListSize; {
+		res, err := c.Handle(ctx, &mcp.Request{Method: kind.method, Cursor: cursor})
+		if err != nil {
+			return list{listKind: kind, err: err}
+		}
+		if cursor == nil {
+			l.hint = res.Cache
+		}
+		l.items, size = slices.AppendSeq(l.items, jsonx.Elements(jsonx.Member(res.Body, kind.member))), size+len(res.Body)
+		next, _ := jsonx.Unquote(jsonx.Member(res.Body, "nextCursor"))
+		if next == "" || seen[next] {
+			return l
+		}
+		seen[next], cursor = true, &next
+	}
+	return list{listKind: kind, err: fmt.Errorf("the list goes on past %d pages or %d MiB", maxPages, maxListSize>>20)}
+}
+
+// relist reads a list over a new connection: on stdio, from a new process.
+func (e *exam) relist(ctx context.Context, url string, cfg client.Config, kind listKind) list {
+	c, err := e.connect(ctx, url, cfg)
+	if err != nil {
+		return list{err: err}
+	}
+	defer c.Close()
+	return readList(ctx, c, kind)
+}
+
+// tools returns the tool list, and whether it could be read.
+func (e *exam) tools() (list, bool) {
+	if e.offers.Tools == nil {
+		return list{}, false
+	}
+	return e.lists[0], e.lists[0].err == nil
+}
+
+func (e *exam) noTools() Finding {
+	if l, _ := e.tools(); l.err != nil {
+		return found(Fail, "Answer tools/list, or do not declare the tools capability.", "tools/list failed: %s", excerpt(l.err.Error()))
+	}
+	return skip("the server has no tools")
+}
+
+func (l list) names() (names []string) {
+	for _, item := range l.items {
+		name, _ := jsonx.Unquote(jsonx.Member(item, "name"))
+		names = append(names, excerpt(name))
+	}
+	return names
+}
+
+func (l list) fingerprint() string {
+	sum := sha256.Sum256(bytes.Join(l.items, []byte(",")))
+	return hex.EncodeToString(sum[:6])
+}
+
+// contentDifference describes how two lists differ in more than the order of items and keys, or returns "".
+func contentDifference(a, b list) string {
+	for _, pair := range [][2]list{{a, b}, {b, a}} {
+		other := map[string]bool{}
+		for _, item := range pair[1].items {
+			other[canonical(item)] = true
+		}
+		for i, item := range pair[0].items {
+			if other[canonical(item)] {
+				continue
+			}
+			name := pair[0].names()[i]
+			if slices.Contains(pair[1].names(), name) {
+				return fmt.Sprintf("the definition of %q differs", name)
+			}
+			return fmt.Sprintf("%q is in only one of the lists", name)
+		}
+	}
+	return ""
+}
+
+func canonical(item []byte) string {
+	if sorted, err := jsonx.Canonical(item); err == nil {
+		return string(sorted)
+	}
+	return string(item)
+}
+
+// difference describes how two lists differ, or returns "" if they are the same bytes.
+func difference(a, b list) string {
+	if slices.EqualFunc(a.items, b.items, bytes.Equal) {
+		return ""
+	}
+	if d := contentDifference(a, b); d != "" {
+		return d
+	}
+	first, second := a.names(), b.names()
+	for i := range min(len(first), len(second)) {
+		if first[i] != second[i] {
+			return fmt.Sprintf("the order differs: place %d holds %q, then %q", i+1, first[i], second[i])
+		}
+	}
+	return "the same tools are written differently, such as with their JSON keys in another order"
+}
+
+const stableFix = "Sort the tools by name and write each schema's keys in a fixed order. Any change misses the model's prompt cache; `dari cost` prices that."
+
+func (e *exam) stableAcrossCalls() Finding {
+	first, ok := e.tools()
+	if !ok {
+		return e.noTools()
+	}
+	if e.repeats == nil {
+		return skip("a second tools/list failed")
+	}
+	for i, again := range e.repeats {
+		if d := difference(first, again); d != "" {
+			return found(Fail, stableFix, "between calls 1 and %d of tools/list, %s", i+2, d)
+		}
+	}
+	return pass("%d calls of tools/list gave the same bytes (fingerprint %s)", len(e.repeats)+1, first.fingerprint())
+}
+
+func (e *exam) stableAcrossProcesses(ctx context.Context) Finding {
+	first, ok := e.tools()
+	if !ok {
+		return skip("there is no tool list")
+	}
+	if e.Fingerprint != "" && e.Fingerprint != first.fingerprint() {
+		return found(Fail, stableFix, "the list's fingerprint is %s, and was %s", first.fingerprint(), e.Fingerprint)
+	}
+	other, tries := "a restarted server", restarts
+	switch {
+	case e.Replica != "":
+		other, tries = "the replica", 1
+	case e.Fingerprint != "":
+		return pass("the list's fingerprint is still %s", e.Fingerprint)
+	case e.URL != "":
+		return found(Skip, "Restart the server and add --fingerprint "+first.fingerprint()+", or give --replica URL.", "a URL cannot be restarted from here")
+	}
+	for range tries {
+		again := e.relist(ctx, e.Replica, e.Client, toolList)
+		if again.err != nil {
+			return found(Fail, "Check that it runs, and takes the same credentials.", "%s gave no list: %s", other, excerpt(again.err.Error()))
+		}
+		if d := difference(first, again); d != "" {
+			return found(Fail, stableFix, "on %s, %s", other, d)
+		}
+	}
+	return pass("%s gave the same bytes", other)
+}
+
+func (e *exam) ttl() Finding {
+	if !e.modern() {
+		return needsModern
+	}
+	const fix = "Give lists a ttlMs of some minutes and a cacheScope, and announce changes; otherwise clients fetch them again for every use. In Dari: server.Config.Cache."
+	status := Pass
+	var seen []string
+	for _, l := range e.lists {
+		switch {
+		case l.err != nil:
+		case l.hint == mcp.CacheHint{}:
+			status, seen = Fail, append(seen, l.method+" has no ttlMs or cacheScope")
+		default:
+			if l.hint.TTL <= 0 && status == Pass {
+				status = Warn
+			}
+			seen = append(seen, fmt.Sprintf("%s has ttlMs %d, %s", l.method, l.hint.TTL.Milliseconds(), excerpt(string(l.hint.Scope))))
+		}
+	}
+	switch {
+	case seen == nil:
+		return skip("the server gave no list")
+	case status == Pass:
+		return pass("%s", some(seen))
+	}
+	return found(status, fix, "%s", some(seen))
+}
+
+func (e *exam) publicLists(ctx context.Context) Finding {
+	const howToCheck = "Give another user's credential with --second-header."
+	public := slices.DeleteFunc(slices.Clone(e.lists), func(l list) bool { return l.hint.Scope != mcp.CachePublic })
+	switch {
+	case !e.modern():
+		return needsModern
+	case len(public) == 0:
+		return pass("no list is public")
+	case e.URL == "":
+		return needsHTTP
+	case len(e.SecondHeader) == 0:
+		return found(Skip, howToCheck, "%s is public, and there is one credential to read it with", public[0].method)
+	}
+	second := e.Client
+	second.Header = http.Header{}
+	maps.Copy(second.Header, e.Client.Header)
+	maps.Copy(second.Header, e.SecondHeader)
+	if second.Header.Get("Authorization") != "" {
+		second.Auth = nil
+	}
+	for _, l := range public {
+		other := e.relist(ctx, e.URL, second, l.listKind)
+		if other.err != nil {
+			return found(Warn, howToCheck, "the second credential got no %s: %s", l.method, excerpt(other.err.Error()))
+		}
+		if d := contentDifference(l, other); d != "" {
+			return found(Fail, `Send cacheScope "private" with a list that depends on the caller, or a shared cache will serve one user's list to another.`,
+				"%s is public, but between the two credentials %s", l.method, d)
+		}
+	}
+	return pass("every public list is the same for both credentials")
+}
