@@ -1,0 +1,152 @@
+package auth_test
+
+import (
+	"context"
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/ed25519"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/sha256"
+	"encoding/base64"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
+
+	"github.com/dari-mcp/dari/auth"
+	"github.com/dari-mcp/dari/internal/oauthtest"
+)
+
+func TestClientCredentialsWithASecret(t *testing.T) {
+	s := newSite(t)
+	s.issuer.Set(oauthtest.Settings{Intercept: func(_ http.ResponseWriter, r *http.Request) bool {
+		if id, secret, _ := r.BasicAuth(); r.URL.Path == "/token" {
+			equal(t, "credentials", id+" "+secret, "app a%2Bb")
+		}
+		return false
+	}})
+	c := newClient(t, auth.Config{Grant: auth.ClientCredentials{}, ClientID: "app", ClientSecret: "a+b"})
+	s.mustCall(c, "")
+	s.revoke()
+	s.mustCall(c, "write")
+	equal(t, "scope", s.issuer.Requests("client_credentials")[2].Get("scope"), "read write")
+	equal(t, "refreshes", s.refreshes(), 0)
+}
+
+func TestClientCredentialsWithAKey(t *testing.T) {
+	rsaKey, _ := rsa.GenerateKey(rand.Reader, 2048)
+	ecKey, _ := ecdsa.GenerateKey(elliptic.P384(), rand.Reader)
+	_, edKey, _ := ed25519.GenerateKey(rand.Reader)
+	for algorithm, key := range map[jose.SignatureAlgorithm]crypto.Signer{jose.PS256: rsaKey, jose.ES384: ecKey, jose.EdDSA: edKey} {
+		s := newSite(t)
+		s.issuer.Set(oauthtest.Settings{Metadata: object{"token_endpoint_auth_signing_alg_values_supported": []string{"ES256", "ES384", "PS256", "EdDSA"}}})
+		s.mustCall(newClient(t, auth.Config{Grant: auth.ClientCredentials{}, ClientID: "app", PrivateKey: key, KeyID: "k1"}), "")
+		assertion, err := jwt.ParseSigned(s.issuer.Requests("/token")[0].Get("client_assertion"), []jose.SignatureAlgorithm{algorithm})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var claims jwt.Claims
+		if err := assertion.Claims(key.Public(), &claims); err != nil {
+			t.Fatal(err)
+		}
+		equal(t, "key ID", assertion.Headers[0].KeyID, "k1")
+		equal(t, "claims", claims.Validate(jwt.Expected{Issuer: "app", Subject: "app", AnyAudience: []string{s.issuer.URL}, Time: time.Now()}), nil)
+	}
+}
+
+func TestWorkloadAssertionGoesToOneIssuer(t *testing.T) {
+	s, other := newSite(t), newSite(t)
+	c := newClient(t, auth.Config{Grant: auth.Workload{Assertion: func(_ context.Context, issuer string) (string, error) {
+		return "for " + issuer, nil
+	}}})
+	s.mustCall(c, "")
+	equal(t, "assertion", s.issuer.Requests("/token")[0].Get("assertion"), "for "+s.issuer.URL)
+	other.mustFail(c, "", "bound to the issuer")
+}
+
+func TestEnterprise(t *testing.T) {
+	s, provider := newSite(t), oauthtest.NewIssuer(t)
+	c := newClient(t, auth.Config{ClientID: "app", Grant: auth.Enterprise{TokenURL: provider.URL + "/token", ClientID: "sso",
+		Assertion: func(context.Context) (string, error) { return "id-token", nil }}})
+	s.mustFail(c, "", "did not issue an identity assertion grant")
+	equal(t, "token requests", len(s.issuer.Requests("/token")), 0)
+
+	provider.Set(oauthtest.Settings{Intercept: on("/token", replying(200,
+		object{"access_token": "grant", "issued_token_type": "urn:ietf:params:oauth:token-type:id-jag", "token_type": "N_A"}))})
+	s.issuer.Set(oauthtest.Settings{Intercept: on("/token", replying(200, object{"access_token": s.issuer.Token(s.url, object{"scope": "read"})}))})
+	s.mustCall(c, "")
+	exchange := provider.Requests("/token")[1]
+	equal(t, "exchange", strings.Join([]string{exchange.Get("client_id"), exchange.Get("subject_token"), exchange.Get("audience"), exchange.Get("resource"), exchange.Get("scope")}, " "),
+		"sso id-token "+s.issuer.URL+" "+s.url+" read")
+	equal(t, "assertion", s.issuer.Requests("/token")[0].Get("assertion"), "grant")
+}
+
+// A proofChecker insists on fresh proofs, all from one key.
+type proofChecker struct {
+	t    *testing.T
+	mu   sync.Mutex
+	key  string
+	seen map[string]bool
+}
+
+// hasNonce checks a request's proof, and reports whether it carries the nonce.
+func (p *proofChecker) hasNonce(r *http.Request, nonce, token string) bool {
+	proof, err := jwt.ParseSigned(r.Header.Get("DPoP"), []jose.SignatureAlgorithm{jose.ES256})
+	var claims map[string]any
+	if err == nil {
+		err = proof.Claims(proof.Headers[0].JSONWebKey, &claims)
+	}
+	if err != nil {
+		p.t.Error(err)
+		return false
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	thumbprint, _ := proof.Headers[0].JSONWebKey.Thumbprint(crypto.SHA256)
+	id, _ := claims["jti"].(string)
+	if p.key != "" && p.key != string(thumbprint) || p.seen[id] || claims["htm"] != r.Method || claims["htu"] != "http://"+r.Host+r.URL.Path {
+		p.t.Errorf("bad proof %v", claims)
+	}
+	if sum := sha256.Sum256([]byte(token)); token != "" && claims["ath"] != base64.RawURLEncoding.EncodeToString(sum[:]) {
+		p.t.Error("the proof is for another token")
+	}
+	p.key, p.seen[id] = string(thumbprint), true
+	return claims["nonce"] == nonce
+}
+
+func TestDPoPKeyOutlastsTheProcess(t *testing.T) {
+	s, proofs := newSite(t), &proofChecker{t: t, seen: map[string]bool{}}
+	s.issuer.Set(oauthtest.Settings{Intercept: on("/token", func(w http.ResponseWriter, r *http.Request) {
+		if w.Header().Set("DPoP-Nonce", "issuer"); !proofs.hasNonce(r, "issuer", "") {
+			oauthtest.Reply(w, 400, object{"error": "use_dpop_nonce"})
+			return
+		}
+		oauthtest.Reply(w, 200, object{"access_token": rand.Text(), "refresh_token": rand.Text(), "token_type": "DPoP"})
+	})})
+	metadata := *s.handler.Load()
+	var h http.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch token, bound := strings.CutPrefix(r.Header.Get("Authorization"), "DPoP "); {
+		case r.URL.Path != "/mcp":
+			metadata.ServeHTTP(w, r)
+		case !bound:
+			w.Header().Set("WWW-Authenticate", `DPoP algs="ES256"`)
+			w.WriteHeader(http.StatusUnauthorized)
+		case !proofs.hasNonce(r, "server", token):
+			w.Header().Set("DPoP-Nonce", "server")
+			w.Header().Set("WWW-Authenticate", `DPoP error="use_dpop_nonce"`)
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	})
+	s.handler.Store(&h)
+	s.login()
+	s.mustCall(s.stored(), "")
+	s.revoke()
+	s.mustCall(s.stored(), "")
+	equal(t, "refresh requests, the first without a nonce", s.refreshes(), 2)
+}
