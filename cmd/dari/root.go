@@ -84,7 +84,7 @@ func (a *app) start(cmd *cobra.Command, _ []string) {
 // arguments checks the positional arguments against the command's Use line, where
 // optional ones are in brackets and a repeatable one ends with "...]".
 func arguments(cmd *cobra.Command, args []string) error {
-	names := strings.Fields(cmd.Use)[1:]
+	names := strings.Fields(strings.ReplaceAll(cmd.Use, " ...]", "...]"))[1:]
 	if len(args) < len(names) && !strings.HasPrefix(names[len(args)], "[") {
 		return usagef("%s is missing", names[len(args)])
 	}

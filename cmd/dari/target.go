@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 
 	"github.com/dari-mcp/dari/auth"
@@ -17,6 +16,7 @@ import (
 	"github.com/dari-mcp/dari/host"
 	"github.com/dari-mcp/dari/internal/cli/display"
 	"github.com/dari-mcp/dari/internal/cli/input"
+	"github.com/dari-mcp/dari/internal/diskcache"
 )
 
 // A target is a TARGET argument, ready for client.Connect.
@@ -138,8 +138,8 @@ func (a *app) clientConfig() (client.Config, error) {
 	}
 	config.Info.Name, config.Info.Version = "dari", readBuild().Version
 	config.Cache.Off = a.flags.noCache
-	if dir, err := os.UserCacheDir(); err == nil && !a.flags.noCache {
-		config.Cache.Dir = filepath.Join(dir, "dari")
+	if !a.flags.noCache {
+		config.Cache.Dir = diskcache.Default()
 	}
 	if !a.flags.quiet {
 		config.Logger = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelWarn, ReplaceAttr: withoutTime}))
