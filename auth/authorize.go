@@ -18,6 +18,7 @@ import (
 
 // Login authorizes with a server now, even if there is a token already, and does not wait
 // for a request to need it. The new login keeps the scopes and settings of the last.
+// Once the server has been reached, errors wrap mcp.ErrUnauthorized.
 func (c *Client) Login(ctx context.Context, serverURL string) error {
 	if !c.canAuthorize() {
 		return errors.New("auth: Login needs Config.Prompt or Config.Grant")
@@ -28,7 +29,7 @@ func (c *Client) Login(ctx context.Context, serverURL string) error {
 	}
 	last, err := s.reread()
 	if err != nil {
-		return err
+		return unauthorized(err)
 	}
 	n := c.network(c.config.Transport)
 	var peer atomic.Pointer[netip.Addr]

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -188,6 +189,20 @@ func (c *Client) Identity(serverURL string) string {
 		}
 	}
 	return c.anonymous
+}
+
+// Wait returns when no refresh is under way. A refresh outlives a cancelled request, and a
+// program that exits during one loses the rotated token, so call Wait before exiting.
+func (c *Client) Wait(ctx context.Context) error {
+	c.mu.Lock()
+	sessions := slices.Collect(maps.Values(c.sessions))
+	c.mu.Unlock()
+	for _, s := range sessions {
+		if err := s.changing.take(ctx, func() error { return nil }); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Logout forgets the login to a server and reports whether there was one. It then asks

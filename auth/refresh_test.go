@@ -123,6 +123,7 @@ func TestRefreshOutlivesItsCaller(t *testing.T) {
 	s.revoke()
 	ctx, cancel := context.WithCancel(t.Context())
 	returned := make(chan struct{})
+	before, _ := os.ReadFile(s.file)
 	s.issuer.Set(oauthtest.Settings{Intercept: func(http.ResponseWriter, *http.Request) bool {
 		cancel()
 		<-returned
@@ -132,6 +133,10 @@ func TestRefreshOutlivesItsCaller(t *testing.T) {
 	_, err := call(ctx, c.Transport(s.url, nil), s.url, "")
 	if close(returned); !errors.Is(err, context.Canceled) {
 		t.Fatalf("got %v", err)
+	}
+	equal(t, "Wait", c.Wait(t.Context()), nil)
+	if after, _ := os.ReadFile(s.file); bytes.Equal(before, after) {
+		t.Error("Wait returned before the token was saved")
 	}
 	s.mustCall(s.stored(), "")
 	equal(t, "refreshes", s.refreshes(), 1)

@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/dari-mcp/dari/auth"
 	"github.com/dari-mcp/dari/internal/cli/display"
 )
 
@@ -19,6 +20,7 @@ type app struct {
 	stdout, stderr *display.Printer
 	secrets        *display.Secrets
 	flags          sharedFlags
+	logins         *auth.Client
 	// running is set once the command line has been accepted.
 	running bool
 	// ownCredential says that a header, not a login, gives the credential.
@@ -31,7 +33,7 @@ func main() {
 	secrets := &display.Secrets{}
 	secrets.AddSettings(os.Environ()...)
 	secrets.AddArguments(os.Args[1:])
-	a := &app{stdout: display.NewPrinter(os.Stdout, nil), stderr: display.NewPrinter(os.Stderr, secrets), secrets: secrets}
+	a := &app{stdout: display.NewPrinter(os.Stdout, nil), stderr: display.NewPrinter(os.Stderr, secrets), secrets: secrets, logins: auth.Stored()}
 
 	ctx := interruptible()
 	cmd, err := a.rootCommand().ExecuteContextC(ctx)
@@ -45,6 +47,7 @@ func main() {
 	case cmd.Context().Err() != nil:
 		err = statusError{exitUnreachable, fmt.Errorf("gave up after --timeout %s; a call that was sent may have run", a.flags.timeout)}
 	}
+	a.finishRefreshes()
 	os.Exit(a.report(cmd, err))
 }
 

@@ -59,6 +59,8 @@ func (a *app) rootCommand() *cobra.Command {
 		a.promptsCommand(),
 		a.promptCommand(),
 		a.watchCommand(),
+		a.loginCommand(),
+		a.logoutCommand(),
 		a.doctorCommand(),
 		a.costCommand(),
 		a.benchCommand(),

@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"strings"
 
-	"github.com/dari-mcp/dari/auth"
 	"github.com/dari-mcp/dari/client"
 	"github.com/dari-mcp/dari/host"
 	"github.com/dari-mcp/dari/internal/cli/display"
@@ -132,7 +131,7 @@ func (a *app) hideHeader(header http.Header) {
 
 // clientConfig returns what the shared flags say about any connection.
 func (a *app) clientConfig() (client.Config, error) {
-	config := client.Config{Mode: client.Mode(a.flags.mode), Auth: auth.Stored()}
+	config := client.Config{Mode: client.Mode(a.flags.mode), Auth: a.logins}
 	if err := config.Mode.Validate(); err != nil {
 		return config, usagef("--mode: %w", err)
 	}

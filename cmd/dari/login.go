@@ -1,0 +1,177 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dari-mcp/dari/auth"
+	"github.com/dari-mcp/dari/internal/cli/input"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+const loginHelp = `Sign in to an OAuth server and store its token for the other commands.
+
+A browser opens if there is one. Otherwise open the printed URL anywhere, and
+paste the address that the browser ends at.
+
+Flags and scopes are remembered for the server until you log out. A registered
+client's secret is read from $DARI_CLIENT_SECRET.`
+
+type loginResult struct {
+	URL      string `json:"url"`
+	LoggedIn bool   `json:"loggedIn"`
+}
+
+func (a *app) loginCommand() *cobra.Command {
+	var (
+		config    auth.Config
+		scopes    []string
+		noBrowser bool
+	)
+	cmd := &cobra.Command{
+		Use: "login TARGET", Short: "Sign in to a server", Long: loginHelp, Args: arguments,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			config.Scopes = strings.Fields(strings.Join(scopes, " "))
+			if config.ClientID != "" {
+				config.ClientSecret = os.Getenv("DARI_CLIENT_SECRET")
+			}
+			config.Prompt = func(_ context.Context, authURL string) (string, error) {
+				return a.promptLogin(authURL, noBrowser), nil
+			}
+			return a.login(cmd.Context(), args[0], config)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVar(&scopes, "scope", nil, "more `SCOPES` to ask for, separated by spaces; repeatable")
+	flags.BoolVar(&noBrowser, "no-browser", false, "only print the URL")
+	flags.StringVar(&config.ClientID, "client-id", "", "the `ID` of a client that you registered")
+	flags.StringVar(&config.MetadataURL, "client-metadata", "", "the `URL` of a client ID metadata document")
+	flags.StringVar(&config.RedirectURL, "redirect-url", "", "the client's registered redirect `URL` (default a free loopback port)")
+	flags.StringVar(&config.Issuer, "issuer", "", "the `URL` of the only authorization server to use")
+	flags.StringVar(&config.Resource, "resource", "", "the resource parameter's `VALUE`, or \"none\" (default the server's URL)")
+	return cmd
+}
+
+func (a *app) login(ctx context.Context, target string, config auth.Config) error {
+	url, err := a.loginURL(target)
+	if err != nil {
+		return err
+	}
+	if config.TokenFile, err = auth.DefaultTokenFile(); err != nil {
+		return err
+	}
+	c, err := auth.NewClient(config)
+	if err != nil {
+		return usagef("%w", err)
+	}
+	if err := c.Login(ctx, url); errors.Is(err, mcp.ErrUnauthorized) {
+		return err
+	} else if err != nil {
+		return statusError{exitUnreachable, err}
+	}
+	return a.printLogin("Logged in to", loginResult{url, true})
+}
+
+func (a *app) logoutCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "logout TARGET", Short: "Remove and revoke a server's stored token", Args: arguments,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			url, err := a.loginURL(args[0])
+			if err != nil {
+				return err
+			}
+			switch found, err := a.logins.Logout(cmd.Context(), url); {
+			case !found && err != nil:
+				return err
+			case !found:
+				return a.printLogin("Not logged in to", loginResult{URL: url})
+			case err != nil:
+				a.warnf("%v", err)
+			}
+			return a.printLogin("Logged out of", loginResult{URL: url})
+		},
+	}
+}
+
+func (a *app) loginURL(target string) (string, error) {
+	t, err := a.resolve(target)
+	switch {
+	case err != nil:
+		return "", err
+	case t.entry.URL == "":
+		return "", usagef("logins are for URLs; a command gets its credentials from the environment")
+	case len(a.flags.headers) > 0:
+		return "", usagef("--header does not apply to a login")
+	case a.ownCredential:
+		a.warnf("the Authorization header of %s is used in place of a login", target)
+	}
+	return t.entry.URL, nil
+}
+
+func (a *app) printLogin(outcome string, result loginResult) error {
+	result.URL = a.secrets.Hide(result.URL)
+	if a.flags.json {
+		return printJSON(a, result)
+	}
+	a.stdout.Printf("%s %s\n", outcome, result.URL)
+	return nil
+}
+
+// promptLogin shows the URL and returns a pasted redirect, or "" if stdin has none.
+func (a *app) promptLogin(authURL string, noBrowser bool) string {
+	a.stderr.Printf("To sign in, open:\n\n  %s\n\n", authURL)
+	if !noBrowser {
+		if err := openBrowser(authURL); err != nil {
+			a.warnf("no browser was opened: %v", err)
+		}
+	}
+	a.stderr.Printf("Waiting. If the browser is on another machine, paste the address that it ends at.\n")
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		if strings.Contains(lines.Text(), "state=") {
+			return lines.Text()
+		}
+		a.stderr.Printf("That is not the address: it has no state parameter.\n")
+	}
+	return ""
+}
+
+// openBrowser uses no shell, so the URL stays one argument.
+func openBrowser(url string) (err error) {
+	var argv []string
+	switch custom := os.Getenv("BROWSER"); {
+	case custom != "":
+		if argv, err = input.SplitCommand(custom, runtime.GOOS == "windows"); err != nil || len(argv) == 0 {
+			return errors.New("$BROWSER is not a command line")
+		}
+	case runtime.GOOS == "windows":
+		argv = []string{"rundll32", "url.dll,FileProtocolHandler"}
+	case runtime.GOOS == "darwin":
+		argv = []string{"open"}
+	case os.Getenv("DISPLAY")+os.Getenv("WAYLAND_DISPLAY") != "":
+		argv = []string{"xdg-open"}
+	default:
+		return nil
+	}
+	browser := exec.Command(argv[0], append(argv[1:], url)...)
+	if err := browser.Start(); err != nil {
+		return err
+	}
+	return browser.Process.Release()
+}
+
+// finishRefreshes gives a token that is being rotated a moment to reach the file.
+func (a *app) finishRefreshes() {
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
+	defer cancel()
+	if a.logins.Wait(ctx) != nil {
+		a.warnf("a token refresh was cut short; you may have to log in again")
+	}
+}
