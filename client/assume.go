@@ -97,13 +97,3 @@ func (c *Client) reprobe(ctx context.Context, l *link) *link {
 	}
 	return nil
 }
-
-// seed keeps the probe's result for Discover.
-func (k *cache) seed(ctx context.Context, res *mcp.Result) {
-	key := cacheKey{method: mcp.MethodDiscover, caller: k.c.caller(ctx)}
-	if res = k.withTTL(key.method, res); res.Cache.TTL > 0 && key.caller != unknownCaller {
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		k.addLocked(key, &entry{result: res, expires: time.Now().Add(res.Cache.TTL)})
-	}
-}

@@ -108,7 +108,11 @@ func newClient(values context.Context, target Target, config Config) (_ *Client,
 }
 
 // Close is Shutdown with the few seconds that a stubborn server can take.
-func (c *Client) Close() error { return c.Shutdown(context.Background()) }
+func (c *Client) Close() error {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	return c.Shutdown(ctx)
+}
 
 // Shutdown ends the calls in flight, the session and any child process. When
 // ctx ends it kills what is left, and returns ctx's error.
@@ -119,12 +123,25 @@ func (c *Client) Shutdown(ctx context.Context) error {
 		cancel()
 	}
 	c.mu.Unlock()
-	defer context.AfterFunc(ctx, c.hurry)()
-	c.tasks.Wait()
-	if c.http != nil {
-		c.http.closeIdle()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		c.tasks.Wait()
+		if c.http != nil {
+			c.http.closeIdle()
+		} else if c.target.kind == viaStream && !c.streamUsed.Swap(true) {
+			closeStreams(c.target.in, c.target.out)
+		}
+	}()
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		const killTime = 100 * time.Millisecond // so that no child outlives a program that exits next
+		c.hurry()
+		await(context.Background(), done, killTime)
+		return ctx.Err()
 	}
-	return ctx.Err()
 }
 
 // spawn runs a task that ends with c.life, unless that has ended already.

@@ -201,11 +201,3 @@ func discard(resp *http.Response) {
 	}
 	resp.Body.Close()
 }
-
-func printableURL(u *url.URL) string {
-	printable := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}
-	if u.RawQuery != "" {
-		printable.RawQuery = hidden
-	}
-	return printable.String()
-}

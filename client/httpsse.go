@@ -87,18 +87,25 @@ func (t *httpSSE) roundTrip(call *call) (*mcp.Result, error) {
 	defer t.remove(call)
 	body := call.bytes()
 	t.c.trace(true, body)
-	posted := make(chan struct{})
+	posted, refused := make(chan struct{}), make(chan error, 1)
 	go func() { // some servers hold the POST until the call is done
 		defer close(posted)
 		if err := t.post(call.ctx, body); err != nil {
+			refused <- err
 			call.finish(nil, err)
 		}
 	}()
 	res, err := call.wait()
-	if err != nil && call.ctx.Err() != nil {
+	switch {
+	case err != nil && call.ctx.Err() != nil:
 		t.cancel(call)
+	case mishapOf(err) == broken: // the POST may yet show that the call never ran
+		if await(call.ctx, posted, farewell); len(refused) > 0 {
+			return nil, <-refused
+		}
+	default:
+		await(call.ctx, posted, drainTime)
 	}
-	await(call.ctx, posted, drainTime)
 	return res, err
 }
 

@@ -32,14 +32,16 @@ func openCommand(c *Client, spec child.Spec) (transport, error) {
 }
 
 func openStream(c *Client, in io.Reader, out io.WriteCloser) *lines {
-	t := newLines(c, out, func(context.Context) {
-		out.Close()
-		if closer, ok := in.(io.Closer); ok {
-			closer.Close()
-		}
-	})
+	t := newLines(c, out, func(context.Context) { closeStreams(in, out) })
 	go t.read(in, func(err error) error { return fmt.Errorf("the server's stream ended: %w", err) })
 	return t
+}
+
+func closeStreams(in io.Reader, out io.Closer) {
+	out.Close()
+	if closer, ok := in.(io.Closer); ok {
+		closer.Close()
+	}
 }
 
 // openPipes serves a handler on a stream of its own.

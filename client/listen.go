@@ -41,9 +41,11 @@ func (c *Client) Listen(ctx context.Context, wanted mcp.Subscription) (*Listener
 	select {
 	case l.Accepted = <-acknowledged:
 		return l, nil
+	case <-time.After(c.config.Limits.StartTimeout):
+		end(c.unreachable(errors.New("the subscription was not acknowledged within Limits.StartTimeout")))
 	case <-ctx.Done():
-		return nil, l.Err()
 	}
+	return nil, l.Err()
 }
 
 // Changes yields changes until the subscription ends. By then the cache no

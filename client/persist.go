@@ -119,6 +119,16 @@ func (k *cache) load(key cacheKey) *entry {
 	return k.findLocked(key)
 }
 
+// seed keeps a probe's result for Discover.
+func (k *cache) seed(ctx context.Context, res *mcp.Result, received time.Time) {
+	key := cacheKey{method: mcp.MethodDiscover, caller: k.c.caller(ctx)}
+	if res = k.withTTL(key.method, res); res.Cache.TTL > 0 && key.caller != unknownCaller {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		k.addLocked(key, &entry{result: res, expires: received.Add(res.Cache.TTL)})
+	}
+}
+
 // verdicts are shared by the clients of a process that have no directory.
 var verdicts = sync.OnceValue(func() *lru.Cache[string, record] {
 	verdicts, _ := lru.New[string, record](1024)
@@ -154,6 +164,7 @@ func (c *Client) remember(d *description, sse bool) {
 }
 
 func (c *Client) forget() {
+	c.cache.evict(mcp.MethodDiscover, "")
 	switch name := c.verdictName(); {
 	case name == "":
 	case c.disk() == "":
@@ -178,6 +189,7 @@ func (c *Client) recall() (_ *description, sse bool) {
 		return nil, false
 	}
 	if res := r.result(); res != nil {
+		c.cache.seed(context.Background(), res, r.Expires.Add(-maxTTL))
 		return &description{version: r.Version, discovered: res}, r.SSE
 	}
 	return nil, false

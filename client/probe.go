@@ -166,7 +166,7 @@ func (c *Client) settle(ctx context.Context, t transport, o outcome, greeting *g
 	case verdict == isModern:
 		d := &description{version: mcp.Latest, discovered: tidyDiscovered(o.res)}
 		c.remember(d, false)
-		c.cache.seed(c.life, d.discovered)
+		c.cache.seed(c.life, d.discovered, time.Now())
 		return c.modernLink(t, d), nil
 	case verdict == isLegacy && c.target.kind == viaHandler:
 		t.routes().end(o.err)

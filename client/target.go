@@ -53,8 +53,8 @@ func Stream(r io.Reader, w io.WriteCloser) Target { return Target{kind: viaStrea
 // values of the context given to Connect.
 func InProcess(h mcp.Handler) Target { return Target{kind: viaHandler, handler: h} }
 
-// String names t without the parts that may hold secrets: a URL's user and
-// query, and a command's arguments.
+// String names t without the parts that may hold secrets, such as a URL's query
+// and a command's arguments.
 func (t Target) String() string {
 	switch t.kind {
 	case viaHTTP, viaSSE:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,6 +64,22 @@ func (c *Client) trace(sent bool, message []byte) {
 }
 
 const hidden = "[hidden]"
+
+// printableURL hides the user, the query, and path segments long enough to be keys.
+func printableURL(u *url.URL) string {
+	const keyLength = 24
+	segments := strings.Split(u.EscapedPath(), "/")
+	for i, segment := range segments {
+		if len(segment) >= keyLength && strings.ContainsAny(segment, "0123456789") {
+			segments[i] = hidden
+		}
+	}
+	text := (&url.URL{Scheme: u.Scheme, Host: u.Host}).String() + strings.Join(segments, "/")
+	if u.RawQuery != "" {
+		text += "?" + hidden
+	}
+	return text
+}
 
 // harmless are the headers whose values are shown. Any other could be a credential.
 var harmless = []string{
