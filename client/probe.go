@@ -113,7 +113,11 @@ type outcome struct {
 // probe finds out which era the server on t speaks.
 func (c *Client) probe(ctx context.Context, t transport) (*link, error) {
 	discover := make(chan outcome, 1)
-	c.tasks.Go(func() { discover <- c.discover(t) })
+	c.tasks.Go(func() { // may outlast the probe, to correct its verdict
+		ctx, cancel := context.WithTimeout(c.life, c.config.Limits.StartTimeout+hedgeGrace)
+		defer cancel()
+		discover <- c.discover(ctx, t)
+	})
 	var hedge, grace <-chan time.Time
 	if c.target.piped() {
 		hedge = time.After(hedgeAfter)
@@ -145,10 +149,42 @@ func (c *Client) probe(ctx context.Context, t transport) (*link, error) {
 	}
 }
 
-// discover may outlast its probe, but not its transport.
-func (c *Client) discover(t transport) (o outcome) {
-	ctx, cancel := context.WithTimeout(c.life, c.config.Limits.StartTimeout+hedgeGrace)
+// stuckInLegacy reports whether the hedge has cost a dual-era server its modern
+// side. A handshake may bind the whole process, so one that took it is asked again.
+func (c *Client) stuckInLegacy(ctx context.Context, g *greeting) bool {
+	const patience = time.Second
+	await(ctx, g.done, patience)
+	select {
+	case <-g.done:
+	default:
+		return false
+	}
+	if g.err != nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	o := c.discover(ctx, g.session.transport)
+	return judge(o.res, o.err) != isModern || o.res.Type == ""
+}
+
+// leaveLegacy starts the server afresh. If that cannot be, or could end a call,
+// it completes the handshake instead.
+func (c *Client) leaveLegacy(ctx context.Context, g *greeting, modern *description) (*link, error) {
+	old := g.session.transport.routes()
+	if c.target.kind != viaCommand || old.busy() {
+		return c.finishHandshake(ctx, g, false)
+	}
+	old.end(errors.New("the server is being started again"))
+	await(ctx, old.closed, c.config.Limits.StartTimeout) // two runs may not get along
+	t, err := c.open(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	return c.modernLink(t, modern), nil
+}
+
+func (c *Client) discover(ctx context.Context, t transport) (o outcome) {
 	for range 2 {
 		call := c.newCall(&mcp.Request{Method: mcp.MethodDiscover})
 		c.identify(&call.Meta)
@@ -167,6 +203,9 @@ func (c *Client) settle(ctx context.Context, t transport, o outcome, greeting *g
 		d := &description{version: mcp.Latest, discovered: tidyDiscovered(o.res)}
 		c.remember(d, false)
 		c.cache.seed(c.life, d.discovered, time.Now())
+		if greeting != nil && c.stuckInLegacy(ctx, greeting) {
+			return c.leaveLegacy(ctx, greeting, d)
+		}
 		return c.modernLink(t, d), nil
 	case verdict == isLegacy && c.target.kind == viaHandler:
 		t.routes().end(o.err)

@@ -145,7 +145,7 @@ func TestSlowModernServerIsNotDowngraded(t *testing.T) {
 				c := connect(t, f.target, client.Config{})
 				equal(t, c.ProtocolVersion(), mcp.Latest)
 				callDone(t, c)
-				f.saw(t, "server/discover initialize tools/call")
+				equal(t, f.count(wire.MethodInitialized), 0)
 			})
 		})
 	}

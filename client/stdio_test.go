@@ -52,15 +52,49 @@ func announcing(m message) {
 }
 
 var children = map[string]script{
-	"dies of the probe": onProbe(crash),
-	"always dies":       crash,
-	"modern":            announcing,
+	"dies of the probe":    onProbe(crash),
+	"always dies":          crash,
+	"modern":               announcing,
+	"bound by a handshake": boundByHandshake(),
 	"late": func(m message) {
 		if m.Method == mcp.MethodCallTool { // the probe is answered at last
 			m.write(`{"jsonrpc":"2.0","id":1,"result":` + discovered + `}`)
 		}
 		onProbe(func(message) {})(m)
 	},
+}
+
+// boundByHandshake is a dual-era server that is legacy once it has had initialize.
+// It answers its first probe no sooner, so that the probe is always hedged.
+func boundByHandshake() script {
+	var probe *message
+	var bound bool
+	return func(m message) {
+		switch {
+		case bound:
+			legacy(replies(legacyText))(m)
+		case m.Method == mcp.MethodDiscover:
+			probe = &m
+		case m.Method == wire.MethodInitialize:
+			bound = true
+			probe.reply(discovered)
+			m.reply(initialized)
+		default:
+			m.reply(modernText)
+		}
+	}
+}
+
+func TestServerThatTheHedgeBindsToLegacy(t *testing.T) {
+	target, config, log := childServer(t, "bound by a handshake")
+	c := connect(t, target, config)
+	callDone(t, c)
+	equal(t, c.ProtocolVersion(), mcp.Latest)
+	equal(t, log(), "start server/discover initialize server/discover start tools/call ")
+
+	c = connect(t, piped(boundByHandshake()).target, client.Config{})
+	callDone(t, c)
+	equal(t, c.ProtocolVersion(), mcp.Version20250618)
 }
 
 // childServer returns a command, its configuration, and what its runs have received.

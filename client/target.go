@@ -120,8 +120,10 @@ func (c *Client) open(ctx context.Context, forLegacy bool) (t transport, err err
 	}
 	// The dial that opens a transport is itself a task, so Shutdown waits for this one too.
 	c.tasks.Go(func() {
-		<-t.routes().alive.Done()
-		t.routes().finishSending()
+		r := t.routes()
+		defer close(r.closed)
+		<-r.alive.Done()
+		r.finishSending()
 		t.close(c.patience)
 	})
 	return t, nil
