@@ -14,6 +14,7 @@ import (
 
 	"github.com/dari-mcp/dari/client"
 	"github.com/dari-mcp/dari/internal/cli/input"
+	"github.com/dari-mcp/dari/internal/jsonx"
 	"github.com/dari-mcp/dari/mcp"
 )
 
@@ -66,7 +67,10 @@ func (s *session) prepare(ctx context.Context, call *toolCall) error {
 	if err != nil {
 		return err
 	}
-	s.warnOfUnknownKeys(call, input.Keys(tool.InputSchema))
+	open := string(jsonx.Member(tool.InputSchema, "additionalProperties")) != "false" || jsonx.Member(tool.InputSchema, "patternProperties") != nil
+	if err := s.checkKeys(call, input.Keys(tool.InputSchema), open); err != nil {
+		return err
+	}
 	if call.arguments, err = input.Arguments(tool.InputSchema, call.arguments, call.pairs); err != nil {
 		return usagef("%w", err)
 	}
@@ -87,13 +91,19 @@ func find[T any](kind, name string, items []T, nameOf func(T) string) (item T, _
 	return item, fmt.Errorf("the server lists no %s %q; %s", kind, name, input.Suggest(name, names))
 }
 
-// warnOfUnknownKeys speaks up for the many servers that ignore a misspelt argument.
-func (a *app) warnOfUnknownKeys(call *toolCall, known []string) {
+// checkKeys refuses a key that is not known or, if others are allowed, warns of it: many servers ignore a misspelt one.
+func (a *app) checkKeys(call *toolCall, known []string, othersAllowed bool) error {
 	for _, pair := range call.pairs {
-		if !slices.Contains(known, pair.Key) {
-			a.warnf("%s declares no argument %q; %s", call.name, pair.Key, input.Suggest(pair.Key, known))
+		if slices.Contains(known, pair.Key) {
+			continue
 		}
+		err := usagef("%s declares no argument %q; %s", call.name, pair.Key, input.Suggest(pair.Key, known))
+		if !othersAllowed {
+			return err
+		}
+		a.warnf("%v", err)
 	}
+	return nil
 }
 
 func (a *app) callCommand() *cobra.Command {

@@ -75,7 +75,12 @@ func exitStatus(err error) int {
 // advice returns a line that says what to do about a failure to use a server, or "".
 func (a *app) advice(err error) string {
 	httpErr, isHTTP := errors.AsType[*client.HTTPError](err)
+	failure, isAnswer := errors.AsType[*mcp.Error](err)
 	switch {
+	case isAnswer && failure.Code == mcp.CodeInvalidParams:
+		return "\n`dari tools`, `dari resources` and `dari prompts` show what the server takes."
+	case isAnswer && failure.Code == mcp.CodeMissingCapability:
+		return "\ndari answers forms and URLs, but has no model to sample and no roots: call this from a host."
 	case errors.Is(err, mcp.ErrUnauthorized) && a.ownCredential:
 		return "\nCheck the Authorization header, or leave it out and sign in with `dari login TARGET`."
 	case errors.Is(err, mcp.ErrOutcomeUnknown):

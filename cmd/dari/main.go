@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
@@ -21,6 +22,7 @@ type app struct {
 	secrets        *display.Secrets
 	flags          sharedFlags
 	logins         *auth.Client
+	logLevel       slog.LevelVar
 	// running is set once the command line has been accepted.
 	running bool
 	// ownCredential says that a header, not a login, gives the credential.
@@ -34,6 +36,8 @@ func main() {
 	secrets.AddSettings(os.Environ()...)
 	secrets.AddArguments(os.Args[1:])
 	a := &app{stdout: display.NewPrinter(os.Stdout, nil), stderr: display.NewPrinter(os.Stderr, secrets), secrets: secrets, logins: auth.Stored()}
+
+	a.logLevel.Set(slog.LevelWarn)
 
 	ctx := interruptible()
 	cmd, err := a.rootCommand().ExecuteContextC(ctx)

@@ -84,8 +84,7 @@ func (s *session) checkPrompt(ctx context.Context, call *toolCall) error {
 	if err != nil {
 		return err
 	}
-	s.warnOfUnknownKeys(call, promptKeys(prompt))
-	return nil
+	return s.checkKeys(call, promptKeys(prompt), true)
 }
 
 func promptKeys(prompt mcp.Prompt) (keys []string) {

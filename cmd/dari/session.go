@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"strings"
 
@@ -41,11 +42,14 @@ func (a *app) withServer(ctx context.Context, text string, run func(context.Cont
 	defer abort(nil)
 	t.config.Elicit = func(ctx context.Context, q *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 		answer, err := asker.Elicit(ctx, cmp.Or(t.entry.Name, t.target.String()), q)
-		if err != nil && ctx.Err() == nil {
-			abort(usagef("%w", err))
-			return nil, context.Canceled
+		if err == nil {
+			return answer, nil
 		}
-		return answer, err
+		if ctx.Err() == nil {
+			abort(usagef("%w", err))
+		}
+		a.logLevel.Set(slog.LevelError) // the client would warn of the same thing
+		return nil, context.Canceled
 	}
 	t.config.ElicitURL = t.config.Elicit
 	s := &session{app: a, target: t}

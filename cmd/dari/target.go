@@ -141,7 +141,7 @@ func (a *app) clientConfig() (client.Config, error) {
 		config.Cache.Dir = diskcache.Default()
 	}
 	if !a.flags.quiet {
-		config.Logger = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelWarn, ReplaceAttr: withoutTime}))
+		config.Logger = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: &a.logLevel, ReplaceAttr: withoutTime}))
 	}
 	if a.flags.trace {
 		config.Trace = func(event client.TraceEvent) {

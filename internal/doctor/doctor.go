@@ -134,9 +134,17 @@ func (e *exam) survey(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer c.Close()
 	e.patience = max(minPatience, 3*time.Since(start))
 	e.version, e.offers = c.ProtocolVersion(), c.Capabilities()
+	if e.modern() {
+		// A probe may be hedged with initialize, which can hold a process to the legacy era.
+		c.Close()
+		e.mode = client.Mode(e.version)
+		if c, err = e.connect(ctx, e.URL, e.Client); err != nil {
+			return err
+		}
+	}
+	defer c.Close()
 	return e.readLists(ctx, c)
 }
 

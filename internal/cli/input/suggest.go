@@ -28,7 +28,7 @@ func Suggest(name string, known []string) string {
 // closestTo returns the known name that name is most likely a misspelling of.
 func closestTo(name string, known []string) (closest string, ok bool) {
 	name = strings.ToLower(name)
-	best := min(len(name)/3, 3) + 1
+	best := min(max(len(name)/3, 1), 3) + 1
 	for _, candidate := range known {
 		if len(candidate) > maxCompareSize || len(name) > maxCompareSize {
 			continue
