@@ -27,32 +27,44 @@ const (
 
 // rules are what an API demands of tools.
 type rules struct {
-	name     *regexp.Regexp
+	name     *nameRule
 	maxTools int
 	// parameter, if set, is the form of a top-level property's name.
-	parameter *regexp.Regexp
+	parameter *nameRule
 	// notAtTop are keywords that the schema's root may not have.
 	notAtTop []string
 	// These hold at every node of a schema.
 	needsProperties, needsItems, oneType bool
 }
 
+// A nameRule keeps the length apart, since a counted repeat is slow to compile.
+type nameRule struct {
+	form   *regexp.Regexp
+	length int
+}
+
+func (r *nameRule) allows(name string) bool { return len(name) <= r.length && r.form.MatchString(name) }
+
+func (r *nameRule) String() string { return fmt.Sprintf("%s within %d characters", r.form, r.length) }
+
+var word = regexp.MustCompile(`^[\w-]+$`)
+
 var openAIRules = rules{
-	name: regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`), maxTools: 128,
+	name: &nameRule{word, 64}, maxTools: 128,
 	notAtTop:        []string{"allOf", "anyOf", "oneOf", "enum", "const", "not"},
 	needsProperties: true, needsItems: true,
 }
 
 var apis = map[API]rules{
 	Anthropic: {
-		name:      regexp.MustCompile(`^[A-Za-z0-9_-]{1,128}$`),
-		parameter: regexp.MustCompile(`^[A-Za-z0-9_.-]{1,64}$`),
+		name:      &nameRule{word, 128},
+		parameter: &nameRule{regexp.MustCompile(`^[\w.-]+$`), 64},
 		notAtTop:  []string{"allOf", "anyOf", "oneOf"},
 	},
 	OpenAI:          openAIRules,
 	OpenAIResponses: openAIRules,
 	Gemini: {
-		name: regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.:-]{0,63}$`), maxTools: 512,
+		name: &nameRule{regexp.MustCompile(`^[A-Za-z_][\w.:-]*$`), 64}, maxTools: 512,
 		needsItems: true, oneType: true,
 	},
 }
@@ -83,7 +95,7 @@ func (a API) Check(tool mcp.Tool) []string {
 		return []string{err.Error()}
 	}
 	_, faults := r.adapt(tool.InputSchema)
-	if !r.name.MatchString(tool.Name) {
+	if !r.name.allows(tool.Name) {
 		faults = slices.Insert(faults, 0, fmt.Sprintf("the name does not match %s", r.name))
 	}
 	return faults
@@ -124,7 +136,7 @@ func (a API) Tools(tools []mcp.Tool) (jsontext.Value, error) {
 	}
 	declarations := make([]declaration, len(tools))
 	for i, tool := range tools {
-		if !r.name.MatchString(tool.Name) {
+		if !r.name.allows(tool.Name) {
 			return nil, fmt.Errorf("%s refuses the tool name %q: pass the list through host.Portable", a, tool.Name)
 		}
 		schema, _ := r.adapt(tool.InputSchema)

@@ -157,7 +157,7 @@ func (a *adapter) renameParameters(root node) {
 	}
 	properties, required := parseNode(root["properties"]), texts(root["required"])
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
-		if a.parameter.MatchString(name) {
+		if a.parameter.allows(name) {
 			continue
 		}
 		a.note("", fmt.Sprintf("the parameter name %q does not match %s", name, a.parameter))
@@ -177,7 +177,7 @@ func restoreParameters(schema, arguments jsontext.Value) jsontext.Value {
 	anthropic := adapter{rules: apis[Anthropic]}
 	anthropic.flatten(root)
 	for name := range parseNode(root["properties"]) {
-		if anthropic.parameter.MatchString(name) {
+		if anthropic.parameter.allows(name) {
 			continue
 		}
 		if value := jsonx.Member(arguments, alias(name)); value != nil {

@@ -11,8 +11,9 @@ import (
 const maxName = 63
 
 var (
-	portable   = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_-]{0,62}$`)
+	portable   = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_-]*$`)
 	unportable = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+	hashed     = regexp.MustCompile(`_[0-9a-f]{8}$`)
 )
 
 // Names gives out distinct names that every model API accepts.
@@ -25,7 +26,7 @@ type Names map[string]bool
 // invalid or could be read in two ways, it is repaired and ends in a hash.
 func (taken Names) Add(server, item string) string {
 	name := join(server, item)
-	plain := portable.MatchString(name) && !strings.Contains(server+"_", "__")
+	plain := len(name) <= maxName && portable.MatchString(name) && !strings.Contains(server+"_", "__")
 	for attempt := 0; !plain || taken[name]; attempt++ {
 		name, plain = repair(server, item, attempt), true
 	}
@@ -52,3 +53,6 @@ func repair(server, item string, attempt int) string {
 	}
 	return name[:min(len(name), room)] + suffix
 }
+
+// MayBeRepaired reports whether a name might not begin with its server's.
+func MayBeRepaired(name string) bool { return hashed.MatchString(name) }
