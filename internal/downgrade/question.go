@@ -1,0 +1,83 @@
+package downgrade
+
+import (
+	"crypto/rand"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// Capabilities removes what a client declared but its version has no messages
+// for, and what only the stateless era defines.
+func Capabilities(v mcp.Version, declared []byte) []byte {
+	if v < mcp.Version20251125 {
+		declared = rewrite(declared, "sampling", func(c []byte) []byte { return jsonx.With(c, "tools", nil) })
+		declared = rewrite(declared, "elicitation", func(c []byte) []byte { return jsonx.With(c, "url", nil) })
+	}
+	if v < mcp.Version20250618 {
+		declared = jsonx.With(declared, "elicitation", nil)
+	}
+	return rewrite(jsonx.With(declared, "tasks", nil), "extensions", withoutTasks)
+}
+
+// ServerCapabilities removes what only the stateless era defines.
+func ServerCapabilities(offered []byte) []byte { return rewrite(offered, "extensions", withoutTasks) }
+
+// The tasks extension answers with a resultType, which no handshake version has.
+func withoutTasks(extensions []byte) []byte {
+	return jsonx.With(extensions, "io.modelcontextprotocol/tasks", nil)
+}
+
+// Question returns the params with which q is pushed to a client, or why it cannot be.
+func Question(v mcp.Version, q mcp.InputRequest) ([]byte, error) {
+	switch {
+	case q.Method == mcp.MethodElicit && text(q.Params, "mode") == string(mcp.ElicitURL):
+		const id = "elicitationId"
+		if jsonx.Member(q.Params, id) == nil {
+			return jsonx.With(q.Params, id, jsonx.AppendQuote(nil, rand.Text())), nil
+		}
+	case v >= mcp.Version20251125:
+	case q.Method == mcp.MethodElicit:
+		return form(v, q.Params)
+	case q.Method == mcp.MethodSample:
+		return rewrite(q.Params, "messages", func(messages []byte) []byte { return singleBlocks(v, messages) }), nil
+	}
+	return q.Params, nil
+}
+
+// form spells titled choices the old way, and refuses multiple choice.
+func form(v mcp.Version, params []byte) (_ []byte, err error) {
+	field := func(schema []byte) []byte {
+		if text(schema, "type") == "array" {
+			err = mcp.Errorf(mcp.CodeMissingCapability, "This request needs a form with multiple choice, which MCP %s does not have", v)
+		}
+		var values, titles [][]byte
+		for choice := range jsonx.Elements(jsonx.Member(schema, "oneOf")) {
+			values = append(values, jsonx.AppendQuote(nil, text(choice, "const")))
+			titles = append(titles, jsonx.AppendQuote(nil, text(choice, "title")))
+		}
+		if values == nil {
+			return schema
+		}
+		return jsonx.With(jsonx.With(jsonx.With(schema, "oneOf", nil), "enum", join(values)), "enumNames", join(titles))
+	}
+	params = rewrite(jsonx.With(params, "mode", nil), "requestedSchema", func(schema []byte) []byte {
+		return rewrite(schema, "properties", eachMember(field))
+	})
+	return params, err
+}
+
+// singleBlocks splits sampling messages so that each has one block of content.
+func singleBlocks(v mcp.Version, messages []byte) []byte {
+	var split [][]byte
+	for message := range jsonx.Elements(messages) {
+		blocks := jsonx.Member(message, "content")
+		if len(blocks) > 0 && blocks[0] == '{' {
+			blocks = join([][]byte{blocks})
+		}
+		for block := range jsonx.Elements(blocks) {
+			split = append(split, jsonx.With(message, "content", content(v, block)))
+		}
+	}
+	return join(split)
+}

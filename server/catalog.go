@@ -1,0 +1,219 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// A catalog holds the items of one list. Finding one costs the same however
+// many there are, and a page is encoded once per change.
+type catalog[T any] struct {
+	server *Server
+	kind   Kind
+	method string
+	member string // of the list in its result
+	change mcp.ChangeKind
+
+	mu      sync.RWMutex
+	entries map[string]*entry[T]
+	listing *listing[T] // nil after a change
+
+	changedWhileServing atomic.Bool
+	announcing          atomic.Bool
+}
+
+type entry[T any] struct {
+	key     string
+	encoded []byte
+	scopes  []string
+	item    T
+}
+
+// A listing is a catalog at one moment.
+type listing[T any] struct {
+	sorted []*entry[T]
+	scoped bool
+	// pages are those that every caller gets, by cursor; "" is the first.
+	pages func() map[string][]byte
+}
+
+// maxPageBytes keeps a page of large definitions under any client's message limit.
+const maxPageBytes = 4 << 20
+
+func (cat *catalog[T]) init(s *Server, kind Kind, method, member string, change mcp.ChangeKind) {
+	cat.server, cat.kind, cat.method, cat.member, cat.change = s, kind, method, member, change
+	cat.entries = map[string]*entry[T]{}
+}
+
+// put adds an entry, or replaces the one with its key.
+func (cat *catalog[T]) put(e *entry[T]) {
+	cat.mu.Lock()
+	old := cat.entries[e.key]
+	cat.entries[e.key], cat.listing = e, nil
+	cat.mu.Unlock()
+	if old == nil || !bytes.Equal(old.encoded, e.encoded) || !slices.Equal(old.scopes, e.scopes) {
+		cat.changed()
+	}
+}
+
+func (cat *catalog[T]) remove(key string) bool {
+	cat.mu.Lock()
+	_, found := cat.entries[key]
+	if found {
+		delete(cat.entries, key)
+		cat.listing = nil
+	}
+	cat.mu.Unlock()
+	if found {
+		cat.changed()
+	}
+	return found
+}
+
+// changed tells listeners without waiting for the store. A burst of changes
+// reaches other replicas as one.
+func (cat *catalog[T]) changed() {
+	s, change := cat.server, mcp.Change{Kind: cat.change}
+	if !s.serving.Load() {
+		return
+	}
+	cat.changedWhileServing.Store(true)
+	s.listeners.signal(change)
+	if s.replicated() && !cat.announcing.Swap(true) {
+		go func() {
+			cat.announcing.Store(false)
+			ctx, cancel := s.detached()
+			defer cancel()
+			if err := s.publish(ctx, event{Kind: eventChange, Change: change.Kind}); err != nil {
+				s.config.Logger.Error("other replicas were not told of a change", "error", err)
+			}
+		}()
+	}
+}
+
+func (cat *catalog[T]) get(key string) *entry[T] {
+	cat.mu.RLock()
+	defer cat.mu.RUnlock()
+	return cat.entries[key]
+}
+
+// find returns the entry with that key, unless the filter hides it from the caller.
+func (cat *catalog[T]) find(ctx context.Context, key string) *entry[T] {
+	if e := cat.get(key); e != nil && cat.shows(ctx, e) {
+		return e
+	}
+	return nil
+}
+
+func (cat *catalog[T]) shows(ctx context.Context, e *entry[T]) bool {
+	filter := cat.server.config.Filter
+	return filter == nil || filter(ctx, Item{Kind: cat.kind, Name: e.key})
+}
+
+func (e *entry[T]) grantedTo(caller mcp.Principal) bool {
+	return !slices.ContainsFunc(e.scopes, func(scope string) bool { return !slices.Contains(caller.Scopes, scope) })
+}
+
+func (cat *catalog[T]) current() *listing[T] {
+	cat.mu.RLock()
+	l := cat.listing
+	cat.mu.RUnlock()
+	if l != nil {
+		return l
+	}
+	cat.mu.Lock()
+	defer cat.mu.Unlock()
+	if cat.listing == nil {
+		cat.listing = cat.newListing()
+	}
+	return cat.listing
+}
+
+func (cat *catalog[T]) newListing() *listing[T] {
+	l := &listing[T]{sorted: slices.SortedFunc(maps.Values(cat.entries), func(a, b *entry[T]) int {
+		return strings.Compare(a.key, b.key)
+	})}
+	l.scoped = slices.ContainsFunc(l.sorted, func(e *entry[T]) bool { return len(e.scopes) > 0 })
+	l.pages = sync.OnceValue(func() map[string][]byte {
+		pages := map[string][]byte{}
+		for cursor := ""; ; {
+			rest, _ := l.after(cursor)
+			page, next := cat.page(rest, func(*entry[T]) bool { return true })
+			if pages[cursor], cursor = page, next; next == "" {
+				return pages
+			}
+		}
+	})
+	return l
+}
+
+// A cursor holds the last key served, so it stays right while the list changes
+// and on every replica.
+const cursorPrefix = "after:"
+
+func (l *listing[T]) after(cursor string) ([]*entry[T], bool) {
+	if cursor == "" {
+		return l.sorted, true
+	}
+	decoded, err := base64.RawURLEncoding.DecodeString(cursor)
+	last, ok := strings.CutPrefix(string(decoded), cursorPrefix)
+	i, found := slices.BinarySearchFunc(l.sorted, last, func(e *entry[T], key string) int { return strings.Compare(e.key, key) })
+	if found {
+		i++
+	}
+	return l.sorted[i:], ok && err == nil
+}
+
+// page encodes the first of the visible entries, and the cursor for the rest.
+func (cat *catalog[T]) page(entries []*entry[T], visible func(*entry[T]) bool) (body []byte, next string) {
+	var items [][]byte
+	size, last := 0, ""
+	for _, e := range entries {
+		if !visible(e) {
+			continue
+		}
+		if size += len(e.encoded); len(items) == cat.server.config.PageSize || len(items) > 0 && size > maxPageBytes {
+			next = base64.RawURLEncoding.EncodeToString([]byte(cursorPrefix + last))
+			break
+		}
+		items, last = append(items, e.encoded), e.key
+	}
+	body = slices.Concat([]byte(`{"`+cat.member+`":[`), bytes.Join(items, []byte{','}), []byte(`]}`))
+	if next != "" {
+		body = jsonx.AppendMember(body, "nextCursor", jsonx.AppendQuote(nil, next))
+	}
+	return body, next
+}
+
+func (cat *catalog[T]) list(c *call) (*mcp.Result, error) {
+	s, l, cursor := cat.server, cat.current(), ""
+	if c.req.Cursor != nil {
+		cursor = *c.req.Cursor
+	}
+	result := new(mcp.Result)
+	result.Cache, _ = s.cacheHint(cat.method)
+	if _, configured := s.config.Cache[cat.method]; !configured && cat.changedWhileServing.Load() {
+		result.Cache.TTL = changingTTL
+	}
+	if s.config.Filter != nil || l.scoped {
+		result.Cache.Scope = mcp.CachePrivate
+	} else if result.Body = l.pages()[cursor]; result.Body != nil {
+		return result, nil
+	}
+	rest, valid := l.after(cursor)
+	if !valid {
+		return nil, mcp.Errorf(mcp.CodeInvalidParams, "Invalid cursor: this server did not issue it")
+	}
+	caller := mcp.PrincipalFrom(c)
+	result.Body, _ = cat.page(rest, func(e *entry[T]) bool { return e.grantedTo(caller) && cat.shows(c, e) })
+	return result, nil
+}

@@ -1,0 +1,187 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/internal/seal"
+	"github.com/dari-mcp/dari/internal/wire"
+	"github.com/dari-mcp/dari/mcp"
+	"github.com/dari-mcp/dari/store"
+)
+
+// Config describes a server. Only Name is required.
+type Config struct {
+	// Name identifies the server to clients. Replicas share it, and servers
+	// that share a store or keys but are not replicas must not.
+	Name    string
+	Version string
+	Title   string
+	// Description and WebsiteURL are for people; Instructions are for the model.
+	Description  string
+	WebsiteURL   string
+	Icons        []mcp.Icon
+	Instructions string
+
+	// Logger gets panics and the causes of refusals. The default is slog.Default.
+	Logger *slog.Logger
+	// Middleware wraps every request of both eras, the first outermost. It also
+	// sees requests that are refused, whose answer it cannot change.
+	Middleware []mcp.Middleware
+	// Filter, if set, says whether the caller in ctx may see and use an item.
+	// A hidden item is answered for as if it did not exist.
+	Filter func(ctx context.Context, item Item) bool
+	// ModernOnly refuses the initialize handshake.
+	ModernOnly bool
+
+	// Cache replaces the default hint of a cacheable method, such as
+	// mcp.MethodListTools. A list that depends on the caller stays private.
+	Cache map[string]mcp.CacheHint
+	// PageSize is the most items in a page of a list. The default is 1,000.
+	PageSize int
+
+	// Store keeps the records of calls that run once and of legacy sessions, and
+	// carries changes between replicas. The default is in memory.
+	Store store.Store
+	// StateKeys seal request state: the first seals, and all open. Each has at
+	// least 32 bytes. The default is DARI_STATE_KEYS, or else one random key.
+	StateKeys [][]byte
+	// Replayable makes every tool Tool.Replayable.
+	Replayable bool
+
+	// Answer forces the form of HTTP answers.
+	Answer Answer
+	// AllowedOrigins lists the web origins, such as "https://app.example.com",
+	// that may call besides the server's own. "*" allows all.
+	AllowedOrigins []string
+	// AllowedHosts lists the Host headers, with or without a port, that are
+	// served besides loopback names. "*" allows all. While it is empty, the Host
+	// is checked only on connections to a loopback address.
+	AllowedHosts []string
+	// HTTPMiddleware, such as authorization, wraps everything served over HTTP.
+	HTTPMiddleware func(http.Handler) http.Handler
+
+	Limits Limits
+}
+
+// An Item is something that a server lists, as Config.Filter sees it.
+type Item struct {
+	Kind Kind
+	// Name is the name of a tool or prompt, or the URI or URI template of a resource.
+	Name string
+}
+
+// A Kind is a sort of Item.
+type Kind string
+
+// The kinds of item.
+const (
+	KindTool     Kind = "tool"
+	KindPrompt   Kind = "prompt"
+	KindResource Kind = "resource"
+)
+
+// An Answer is a form of HTTP answer.
+type Answer int
+
+// The forms of answer.
+const (
+	// AnswerAuto is JSON, or SSE once the handler sends something or runs long.
+	AnswerAuto Answer = iota
+	// AnswerJSON drops progress and logs. A listen, and a question to a legacy
+	// client, still need SSE and get it.
+	AnswerJSON
+	// AnswerSSE is SSE for all but errors that have an HTTP status of their own.
+	AnswerSSE
+)
+
+// Limits bound what clients can make a server do. A zero field has its default.
+type Limits struct {
+	MessageBytes  int // of one message; 16 MiB
+	Depth         int // of nesting in a message; 128
+	Calls         int // requests in flight; 4,096
+	Streams       int // open listens and legacy event streams; 16,384
+	Subscriptions int // resources that one listen or session follows; 1,000
+	Batch         int // messages in a 2025-03-26 batch; 100
+	Sessions      int // legacy HTTP sessions; past it the least recently used ends; 10,000
+	Rounds        int // of questions in one call; 32
+	StateBytes    int // of sealed request state; 1 MiB
+
+	SessionIdle time.Duration // after which an unused legacy session ends; 1 hour
+	AnswerTime  time.Duration // to answer one round of questions; 5 minutes
+	ReadTime    time.Duration // to send an HTTP request's headers, and then its body; 1 minute
+	WriteTime   time.Duration // for an HTTP client to take one message; 30 seconds
+	KeepAlive   time.Duration // between comments on an open HTTP answer; 15 seconds
+	DrainTime   time.Duration // for calls in flight once serving is to end; 10 seconds
+}
+
+func (c *Config) setDefaults() {
+	if c.Logger == nil {
+		c.Logger = slog.Default()
+	}
+	if c.Version == "" {
+		c.Version = "0.0.0"
+	}
+	if c.HTTPMiddleware == nil {
+		c.HTTPMiddleware = func(h http.Handler) http.Handler { return h }
+	}
+	l := &c.Limits
+	orDefault(&c.PageSize, 1000)
+	orDefault(&l.MessageBytes, wire.MaxMessage)
+	orDefault(&l.Depth, jsonx.MaxDepth)
+	orDefault(&l.Calls, 4096)
+	orDefault(&l.Streams, 16384)
+	orDefault(&l.Subscriptions, 1000)
+	orDefault(&l.Batch, 100)
+	orDefault(&l.Sessions, 10000)
+	orDefault(&l.Rounds, 32)
+	orDefault(&l.StateBytes, 1<<20)
+	orDefault(&l.SessionIdle, time.Hour)
+	orDefault(&l.AnswerTime, 5*time.Minute)
+	orDefault(&l.ReadTime, time.Minute)
+	orDefault(&l.WriteTime, 30*time.Second)
+	orDefault(&l.KeepAlive, 15*time.Second)
+	orDefault(&l.DrainTime, 10*time.Second)
+}
+
+func orDefault[T int | time.Duration](value *T, fallback T) {
+	if *value <= 0 {
+		*value = fallback
+	}
+}
+
+// Validate returns the error that New would panic with, for a program whose
+// configuration comes from its operator.
+func (c Config) Validate() error {
+	if c.Name == "" {
+		return errors.New("server: Config.Name is empty")
+	}
+	keys, err := seal.Keys(c.StateKeys)
+	if err != nil {
+		return fmt.Errorf("server: %w", err)
+	}
+	if c.Store != nil && c.Store.Shared() && len(keys) == 0 {
+		return errors.New("server: a shared store needs shared keys: give every replica the same " +
+			seal.KeysVariable + " or Config.StateKeys; make a key with: openssl rand -base64 32")
+	}
+	for method, hint := range c.Cache {
+		if !slices.Contains(cacheable, method) {
+			return fmt.Errorf("server: Config.Cache has %q, but only these can be cached: %q", method, cacheable)
+		}
+		if hint.TTL < 0 || hint.Scope != "" && hint.Scope != mcp.CachePrivate && hint.Scope != mcp.CachePublic {
+			return fmt.Errorf("server: Config.Cache[%q] needs a TTL of 0 or more, and a private or public Scope", method)
+		}
+	}
+	for _, origin := range c.AllowedOrigins {
+		if _, ok := parseOrigin(origin); !ok && origin != "*" {
+			return fmt.Errorf("server: Config.AllowedOrigins has %q; write an origin like https://app.example.com", origin)
+		}
+	}
+	return nil
+}

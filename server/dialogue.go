@@ -1,0 +1,181 @@
+package server
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// A dialogue is the questions and answers of one call.
+type dialogue struct {
+	history
+
+	// What the last round's RequestInput got.
+	input      map[string]jsontext.Value
+	inputState string
+
+	// What this run of the handler has recorded, which overrides its result.
+	pending map[string]mcp.InputRequest // not nil once there must be another round
+	failure *mcp.Error
+}
+
+// history is the part of a dialogue that is sealed between rounds.
+type history struct {
+	Call      string                    `json:"c,omitzero"` // set for a call that runs once
+	Store     string                    `json:"s,omitzero"` // the store that guards it
+	Round     int                       `json:"r"`
+	Questions []question                `json:"q,omitzero"`
+	Values    map[string]jsontext.Value `json:"v,omitzero"`
+	RawKeys   []string                  `json:"k,omitzero"` // asked by RequestInput
+	RawState  []byte                    `json:"o,omitzero"`
+}
+
+type question struct {
+	Key     string         `json:"k"`
+	Digest  []byte         `json:"d"`
+	Answer  jsontext.Value `json:"a,omitzero"`
+	Changes int            `json:"n,omitzero"`
+	reached bool           // in this run of the handler
+}
+
+// maxChanges is how often a question may differ from the one that was answered.
+const maxChanges = 2
+
+// inDialogue runs f on the dialogue of the call in ctx.
+func inDialogue(ctx context.Context, f func(*call, *dialogue) error) error {
+	c := callFrom(ctx)
+	if c == nil || !c.askable {
+		return errors.New("server: only the handler of a tool, prompt or resource can ask, with the context that it was given")
+	}
+	c.asking.Lock()
+	defer c.asking.Unlock()
+	if c.dialogue == nil {
+		c.dialogue = new(dialogue)
+	}
+	return f(c, c.dialogue)
+}
+
+// ask passes the answer to q to read, or records that there is none.
+func ask(ctx context.Context, key string, q mcp.InputRequest, read func(answer []byte) error) error {
+	return inDialogue(ctx, func(c *call, d *dialogue) error {
+		if err := supports(c.req, q); err != nil {
+			return err
+		}
+		asked, err := d.reach(key, digest([]byte(q.Method), q.Params))
+		if err != nil {
+			return err
+		}
+		if asked.Answer == nil {
+			d.put(key, q)
+			return ErrPending
+		}
+		if err := read(asked.Answer); err != nil {
+			return d.fail(mcp.Errorf(mcp.CodeInvalidParams, "Invalid answer to %q: %v", key, err))
+		}
+		return nil
+	})
+}
+
+// reach returns the record of a question, without its answer if the question
+// is no longer the one that was answered.
+func (d *dialogue) reach(key string, sum []byte) (*question, error) {
+	i := slices.IndexFunc(d.Questions, func(q question) bool { return q.Key == key })
+	if i < 0 {
+		i, d.Questions = len(d.Questions), append(d.Questions, question{Key: key, Digest: sum})
+	}
+	q := &d.Questions[i]
+	if !slices.Equal(q.Digest, sum) {
+		if q.reached {
+			return nil, d.fail(mcp.Errorf(mcp.CodeInternalError, "Two different questions have the key %q", key))
+		}
+		if q.Changes == maxChanges {
+			return nil, d.fail(mcp.Errorf(mcp.CodeInternalError,
+				"The question %q changes every time it is asked; the handler should keep what varies with Remember", key))
+		}
+		q.Digest, q.Answer, q.Changes = sum, nil, q.Changes+1
+	}
+	q.reached = true
+	return q, nil
+}
+
+func (d *dialogue) put(key string, q mcp.InputRequest) {
+	if d.pending == nil {
+		d.pending = map[string]mcp.InputRequest{}
+	}
+	d.pending[key] = q
+}
+
+func (d *dialogue) fail(failure *mcp.Error) error {
+	if d.failure == nil {
+		d.failure = failure
+	}
+	return failure
+}
+
+func (d *dialogue) requestInput(questions map[string]mcp.InputRequest, state string) error {
+	if d.pending == nil {
+		d.pending = map[string]mcp.InputRequest{}
+	}
+	for key, q := range questions {
+		if len(q.Params) > 0 && jsonx.Check(q.Params) != nil {
+			return d.fail(mcp.Errorf(mcp.CodeInternalError, "The params of the question %q are not JSON", key))
+		}
+		d.pending[key], d.RawKeys = q, append(d.RawKeys, key)
+	}
+	d.RawState = []byte(state)
+	return ErrPending
+}
+
+// remember keeps the first value under key, and returns it.
+func (d *dialogue) remember(key string, value jsontext.Value) jsontext.Value {
+	if d.Values == nil {
+		d.Values = map[string]jsontext.Value{}
+	}
+	if d.Values[key] == nil {
+		d.Values[key] = value
+	}
+	return d.Values[key]
+}
+
+// resume starts a round with the client's answers. One counts only if its
+// question is on record and has no answer yet.
+func (d *dialogue) resume(answers map[string]jsontext.Value) {
+	for i := range d.Questions {
+		q := &d.Questions[i]
+		if q.reached = false; q.Answer == nil {
+			q.Answer = answers[q.Key]
+		}
+	}
+	d.input, d.inputState = nil, string(d.RawState)
+	for _, key := range d.RawKeys {
+		if answer, ok := answers[key]; ok {
+			if d.input == nil {
+				d.input = map[string]jsontext.Value{}
+			}
+			d.input[key] = answer
+		}
+	}
+	d.pending, d.RawKeys, d.RawState = nil, nil, nil
+}
+
+// hasQuestions reports whether the handler's result is going to be set aside.
+func (c *call) hasQuestions() bool {
+	c.asking.Lock()
+	defer c.asking.Unlock()
+	return c.dialogue != nil && (c.dialogue.pending != nil || c.dialogue.failure != nil)
+}
+
+// digest hashes two parts, of which the first has no NUL or is of fixed form.
+func digest(label, data []byte) []byte {
+	h := sha256.New()
+	h.Write(label)
+	h.Write([]byte{0})
+	h.Write(data)
+	return h.Sum(nil)
+}

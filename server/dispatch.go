@@ -1,0 +1,147 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// gate stands between the user's middleware and the extensions, so that what
+// it refuses is observed but never becomes a task or reaches an upstream.
+func (s *Server) gate(ctx context.Context, req *mcp.Request) (*mcp.Result, error) {
+	x := exchangeFrom(ctx)
+	if x.refusal != nil {
+		return nil, x.refusal
+	}
+	if x.instead != nil {
+		return x.instead(ctx, req)
+	}
+	extended := s.extensions.Load()
+	if req.Method == mcp.MethodCallTool && extended.methods[req.Method] == nil {
+		if refusal := s.permitTool(ctx, x, req.Name); refusal != nil {
+			return nil, refusal
+		}
+	}
+	return extended.handler.Handle(ctx, req)
+}
+
+// dispatch is the core: it knows neither transports nor eras.
+func (s *Server) dispatch(ctx context.Context, req *mcp.Request) (result *mcp.Result, err error) {
+	c := &call{Context: ctx, server: s, req: req}
+	defer c.finish()
+	defer s.recover(req, &err)
+	if replacement := s.extensions.Load().methods[req.Method]; replacement != nil {
+		result, err = c.serveExtension(replacement)
+	} else {
+		result, err = c.serveCore()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if result != nil && result.Cache == (mcp.CacheHint{}) && result.Complete() {
+		if hint, ok := s.cacheHint(req.Method); ok {
+			hinted := *result
+			hinted.Cache = hint
+			return &hinted, nil
+		}
+	}
+	return result, nil
+}
+
+func (c *call) serveCore() (*mcp.Result, error) {
+	switch s := c.server; c.req.Method {
+	case mcp.MethodCallTool:
+		return c.callTool()
+	case mcp.MethodListTools:
+		return s.tools.list(c)
+	case mcp.MethodDiscover:
+		return s.discover()
+	case mcp.MethodReadResource:
+		return c.readResource()
+	case mcp.MethodListResources:
+		return s.resources.list(c)
+	case mcp.MethodListResourceTemplates:
+		return s.templates.list(c)
+	case mcp.MethodGetPrompt:
+		return c.getPrompt()
+	case mcp.MethodListPrompts:
+		return s.prompts.list(c)
+	case mcp.MethodComplete:
+		return c.complete()
+	case mcp.MethodListen:
+		return c.listen()
+	}
+	return nil, mcp.Errorf(mcp.CodeMethodNotFound, "Method not found: %.100q", c.req.Method)
+}
+
+var cacheable = []string{
+	mcp.MethodDiscover, mcp.MethodListTools, mcp.MethodListPrompts,
+	mcp.MethodListResources, mcp.MethodListResourceTemplates, mcp.MethodReadResource,
+}
+
+// The default lifetimes of a list, before and after it has changed while serving.
+const (
+	stableTTL   = 5 * time.Minute
+	changingTTL = time.Minute
+)
+
+// cacheHint returns the configured or default hint, if the method is cacheable.
+func (s *Server) cacheHint(method string) (mcp.CacheHint, bool) {
+	hint, configured := s.config.Cache[method]
+	if hint.Scope == "" {
+		hint.Scope = mcp.CachePrivate
+	}
+	if !configured && method != mcp.MethodReadResource {
+		hint.TTL = stableTTL
+	}
+	return hint, slices.Contains(cacheable, method)
+}
+
+// discover declares every feature, since any can be added while a client holds the result.
+func (s *Server) discover() (*mcp.Result, error) {
+	present := jsontext.Value(`{}`)
+	return mcp.NewResult(&mcp.DiscoverResult{
+		SupportedVersions: s.versions(),
+		Instructions:      s.config.Instructions,
+		ServerInfo: &mcp.Implementation{
+			Name: s.config.Name, Title: s.config.Title, Version: s.config.Version,
+			Description: s.config.Description, WebsiteURL: s.config.WebsiteURL, Icons: s.config.Icons,
+		},
+		Capabilities: mcp.ServerCapabilities{
+			Tools:       &mcp.ListCapability{ListChanged: true},
+			Prompts:     &mcp.ListCapability{ListChanged: true},
+			Resources:   &mcp.ListCapability{ListChanged: true, Subscribe: true},
+			Completions: present,
+			Logging:     present,
+			Extensions:  s.extensions.Load().settings,
+		},
+	})
+}
+
+// handlerFailure returns the protocol error that a user's handler chose, if it
+// chose one. Codes that tell a client that the handler never ran, and so invite
+// a retry, can only have come from a call that the handler made itself.
+func handlerFailure(err error) (*mcp.Error, bool) {
+	failure, ok := errors.AsType[*mcp.Error](err)
+	if !ok {
+		return nil, false
+	}
+	switch failure.Code {
+	case mcp.CodeHeaderMismatch, mcp.CodeUnsupportedVersion, mcp.CodeMethodNotFound, mcp.CodeUnavailable:
+		return nil, false
+	}
+	return failure, true
+}
+
+// asProtocolError is for handlers whose results have no way to report a failure.
+func asProtocolError(err error) *mcp.Error {
+	if failure, ok := handlerFailure(err); ok {
+		return failure
+	}
+	return &mcp.Error{Code: mcp.CodeInternalError, Message: err.Error()}
+}

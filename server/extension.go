@@ -1,0 +1,81 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// An Extension adds to the protocol that a server speaks.
+type Extension struct {
+	// Name, such as "io.modelcontextprotocol/tasks", is advertised among the
+	// server's capabilities, with Settings or {}. An empty Name is not.
+	Name     string
+	Settings jsontext.Value
+	// Methods are added to the core's, or replace them. A replacement can ask
+	// questions where the original can, and does its own filtering.
+	Methods map[string]mcp.Handler
+	// Middleware wraps the core and all Methods. Unlike Config.Middleware it sees
+	// only requests that have passed every check, and it sees the listens that
+	// the server opens on behalf of legacy sessions.
+	Middleware mcp.Middleware
+}
+
+// extensions is the sum of a server's extensions. It is replaced, never changed.
+type extensions struct {
+	settings   map[string]jsontext.Value
+	methods    map[string]mcp.Handler
+	middleware []mcp.Middleware
+	handler    mcp.Handler
+}
+
+// Extend adds an extension, before serving. It panics if its name or one of its
+// methods is taken by another.
+func (s *Server) Extend(e Extension) {
+	s.extending.Lock()
+	defer s.extending.Unlock()
+	next := *s.extensions.Load()
+	if e.Name != "" {
+		if e.Settings == nil {
+			e.Settings = jsontext.Value(`{}`)
+		}
+		if jsonx.Check(e.Settings) != nil || e.Settings.Kind() != '{' {
+			panic(fmt.Errorf("server: extension %q: Settings is not a JSON object", e.Name))
+		}
+		next.settings = with(next.settings, e.Name, e.Settings)
+	}
+	for method, h := range e.Methods {
+		next.methods = with(next.methods, method, h)
+	}
+	if e.Middleware != nil {
+		next.middleware = append(slices.Clip(next.middleware), e.Middleware)
+		next.handler = mcp.Chain(mcp.HandlerFunc(s.dispatch), next.middleware...)
+	}
+	s.extensions.Store(&next)
+}
+
+func with[T any](taken map[string]T, name string, value T) map[string]T {
+	if _, ok := taken[name]; ok {
+		panic(fmt.Errorf("server: two extensions provide %q", name))
+	}
+	extended := map[string]T{name: value}
+	maps.Copy(extended, taken)
+	return extended
+}
+
+func (c *call) serveExtension(h mcp.Handler) (*mcp.Result, error) {
+	switch c.req.Method {
+	case mcp.MethodCallTool, mcp.MethodGetPrompt, mcp.MethodReadResource:
+		once := c.req.Method == mcp.MethodCallTool && !c.server.config.Replayable
+		return c.converse(&action{once: once, run: func(ctx context.Context, c *call) (*mcp.Result, error) {
+			return h.Handle(ctx, c.req)
+		}})
+	}
+	return h.Handle(c, c.req)
+}

@@ -1,0 +1,134 @@
+package server
+
+import (
+	"errors"
+	"mime"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/dari-mcp/dari/internal/wire"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// ServeHTTP serves Streamable HTTP for both eras, at whatever path it is mounted.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.endpoint.ServeHTTP(w, r) }
+
+func (s *Server) serveEndpoint(w http.ResponseWriter, r *http.Request) {
+	if !s.guard(w, r) {
+		return
+	}
+	inSession := !s.config.ModernOnly && headerValue(r.Header, wire.HeaderSession) != ""
+	switch {
+	case r.Method == http.MethodPost:
+		s.post(w, r, inSession)
+	case inSession && r.Method == http.MethodGet:
+		s.openSessionStream(w, r)
+	case inSession && r.Method == http.MethodDelete:
+		s.deleteSession(w, r)
+	default:
+		w.Header().Set("Allow", http.MethodPost)
+		refuseHTTP(w, http.StatusMethodNotAllowed, "",
+			mcp.Errorf(mcp.CodeInvalidRequest, "This is an MCP endpoint for the versions %s; send requests by POST", s.versions()))
+	}
+}
+
+func (s *Server) post(w http.ResponseWriter, r *http.Request, inSession bool) {
+	body, ok := s.readBody(w, r)
+	if !ok {
+		return
+	}
+	if wire.IsBatch(body) {
+		s.postBatch(w, r, body, inSession)
+		return
+	}
+	x := &exchange{Context: r.Context()}
+	if failure := wire.Parse(body, s.config.Limits.Depth, &x.msg); failure != nil {
+		refuseHTTP(w, http.StatusBadRequest, x.msg.ID, failure)
+		return
+	}
+	switch {
+	case s.isLegacy(&x.msg, inSession):
+		s.postLegacy(w, r, x, body, inSession)
+	case x.msg.IsRequest():
+		x.header = r.Header
+		s.answerHTTP(s.newReply(w, r, modernStatus), x)
+	case x.msg.IsResponse():
+		refuseHTTP(w, http.StatusBadRequest, "", mcp.Errorf(mcp.CodeInvalidRequest, "A response needs the session of its request"))
+	default:
+		w.WriteHeader(http.StatusAccepted)
+	}
+}
+
+// answerHTTP runs x, and writes its answer and all that precedes it.
+func (s *Server) answerHTTP(out *reply, x *exchange) {
+	defer out.close()
+	admitted, busy := s.admit(x.msg.Method)
+	defer admitted.leave()
+	x.refuse(busy)
+	x.out, x.quiet = out, !out.streams(x.msg.Method) || x.msg.Method == wire.MethodInitialize // its headers must wait for the session
+	out.startKeepAlive(!x.quiet)
+	result, failure := s.answer(x)
+	if x.cancel != nil && !x.peer.end(x) {
+		out.abandon()
+		return
+	}
+	out.finish(failure, func(dst []byte) []byte { return wire.AppendResponse(dst, x.msg.ID, &result, failure) })
+}
+
+// modernStatus is the HTTP status of a stateless request's error.
+func modernStatus(failure *mcp.Error) int {
+	switch failure.Code {
+	case mcp.CodeParseError, mcp.CodeInvalidRequest, mcp.CodeInvalidParams,
+		mcp.CodeHeaderMismatch, mcp.CodeMissingCapability, mcp.CodeUnsupportedVersion:
+		return http.StatusBadRequest
+	case mcp.CodeMethodNotFound:
+		return http.StatusNotFound
+	case mcp.CodeForbidden:
+		return http.StatusForbidden
+	case mcp.CodeUnavailable:
+		return http.StatusServiceUnavailable
+	}
+	return http.StatusOK
+}
+
+// readBody returns a POST's message, or answers why it cannot.
+func (s *Server) readBody(w http.ResponseWriter, r *http.Request) ([]byte, bool) {
+	if contentType := headerValue(r.Header, "Content-Type"); contentType != typeJSON {
+		if mediaType, _, _ := mime.ParseMediaType(contentType); mediaType != typeJSON {
+			refuseHTTP(w, http.StatusUnsupportedMediaType, "", mcp.Errorf(mcp.CodeInvalidRequest, "Content-Type must be %s", typeJSON))
+			return nil, false
+		}
+	}
+	limits, control := &s.config.Limits, http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(limits.ReadTime)) // not every ResponseWriter has deadlines
+	body, err := wire.ReadBody(r.Body, r.ContentLength, limits.MessageBytes)
+	if err == nil {
+		_ = control.SetReadDeadline(time.Time{})
+		return body, true
+	}
+	if tooLarge, ok := errors.AsType[*wire.TooLargeError](err); ok {
+		refuseHTTP(w, http.StatusRequestEntityTooLarge, "", messageTooLarge(tooLarge))
+	} else if errors.Is(err, os.ErrDeadlineExceeded) {
+		refuseHTTP(w, http.StatusRequestTimeout, "",
+			mcp.Errorf(mcp.CodeInvalidRequest, "The request's body took more than %v to arrive (Limits.ReadTime)", limits.ReadTime))
+	} else {
+		refuseHTTP(w, http.StatusBadRequest, "", mcp.Errorf(mcp.CodeParseError, "The request's body cannot be read: %v", err))
+	}
+	return nil, false
+}
+
+// refuseHTTP answers a request that gets no further than the transport.
+func refuseHTTP(w http.ResponseWriter, status int, id mcp.ID, failure *mcp.Error) {
+	w.Header().Set("Content-Type", typeJSON)
+	w.WriteHeader(status)
+	_, _ = w.Write(wire.AppendResponse(nil, id, nil, failure))
+}
+
+// headerValue is Header.Get for a name that is already canonical.
+func headerValue(header http.Header, name string) string {
+	if values := header[name]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}

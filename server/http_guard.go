@@ -1,0 +1,83 @@
+package server
+
+import (
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/dari-mcp/dari/internal/wire"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// guard keeps web pages from reaching the server through their visitor's
+// browser, directly or by DNS rebinding. It reports whether to go on.
+func (s *Server) guard(w http.ResponseWriter, r *http.Request) bool {
+	host := (&url.URL{Host: r.Host}).Hostname()
+	trusted := isLoopback(host) || slices.ContainsFunc(s.config.AllowedHosts, func(allowed string) bool {
+		return allowed == "*" || strings.EqualFold(allowed, r.Host) || strings.EqualFold(strings.Trim(allowed, "[]"), host)
+	})
+	if !trusted && (len(s.config.AllowedHosts) > 0 || arrivedOnLoopback(r)) {
+		refuseHTTP(w, http.StatusForbidden, "", mcp.Errorf(mcp.CodeInvalidRequest,
+			"The Host %.100q is not allowed; if it is this server's, add it to Config.AllowedHosts", r.Host))
+		return false
+	}
+	value := headerValue(r.Header, "Origin")
+	if value == "" {
+		return true
+	}
+	origin, valid := parseOrigin(value)
+	if s.listsOrigin(origin, valid) {
+		return allowCrossOrigin(w, r, value)
+	}
+	// A page with the request's own Host proves nothing unless that Host is known.
+	if valid && trusted && (strings.EqualFold(origin.Host, r.Host) || isLoopback(host) && isLoopback(origin.Hostname())) {
+		return true
+	}
+	refuseHTTP(w, http.StatusForbidden, "", mcp.Errorf(mcp.CodeInvalidRequest,
+		"The Origin %.100q is not allowed; if it may call this server, add it to Config.AllowedOrigins", value))
+	return false
+}
+
+func (s *Server) listsOrigin(origin *url.URL, valid bool) bool {
+	return slices.ContainsFunc(s.config.AllowedOrigins, func(allowed string) bool {
+		listed, ok := parseOrigin(allowed)
+		return allowed == "*" || valid && ok && listed.Scheme == origin.Scheme && strings.EqualFold(listed.Host, origin.Host)
+	})
+}
+
+func parseOrigin(origin string) (*url.URL, bool) {
+	u, err := url.Parse(origin)
+	return u, err == nil && u.Scheme != "" && u.Host != "" && u.User == nil && strings.TrimPrefix(u.Path, "/") == ""
+}
+
+// allowCrossOrigin lets a listed origin's page read answers, and answers its
+// preflight. It reports whether the request is still to be served.
+func allowCrossOrigin(w http.ResponseWriter, r *http.Request, origin string) bool {
+	h := w.Header()
+	h.Set("Access-Control-Allow-Origin", origin)
+	h.Set("Access-Control-Expose-Headers", wire.HeaderSession+", WWW-Authenticate")
+	h.Add("Vary", "Origin")
+	if r.Method != http.MethodOptions {
+		return true
+	}
+	h.Set("Access-Control-Allow-Methods", "POST, GET, DELETE")
+	h.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
+	w.WriteHeader(http.StatusNoContent)
+	return false
+}
+
+func isLoopback(host string) bool {
+	if strings.EqualFold(host, "localhost") {
+		return true
+	}
+	address, err := netip.ParseAddr(host)
+	return err == nil && address.Unmap().IsLoopback()
+}
+
+func arrivedOnLoopback(r *http.Request) bool {
+	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	return ok && local.IP.IsLoopback()
+}

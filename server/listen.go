@@ -1,0 +1,170 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// Announce tells the clients that listen for a change, on every replica, that it
+// has happened. Adding and removing items announces itself. Announce never waits
+// for a client; an error means that other replicas may not have been told.
+func (s *Server) Announce(ctx context.Context, change mcp.Change) error {
+	if !slices.Contains(listChanges.Changes(), change) &&
+		(change.Kind != mcp.ResourceUpdated || change.URI == "") {
+		return fmt.Errorf("server: %+v is neither a change to a list nor an update with a URI", change)
+	}
+	s.listeners.signal(change)
+	return s.publish(ctx, event{Kind: eventChange, Change: change.Kind, URI: change.URI})
+}
+
+var listChanges = mcp.Subscription{Tools: true, Prompts: true, Resources: true}
+
+// listeners finds the listens that want a change.
+type listeners struct {
+	mu       sync.Mutex
+	byChange map[mcp.Change]map[*listener]struct{}
+}
+
+// A listener holds the changes that its client has yet to hear. Repeats merge,
+// so a slow client costs a bounded amount and misses nothing.
+type listener struct {
+	wants   []mcp.Change
+	pending []mcp.Change // guarded by listeners.mu
+	wake    chan struct{}
+}
+
+func (ls *listeners) add(wants []mcp.Change) *listener {
+	l := &listener{wants: wants, wake: make(chan struct{}, 1)}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if ls.byChange == nil {
+		ls.byChange = map[mcp.Change]map[*listener]struct{}{}
+	}
+	for _, change := range wants {
+		if ls.byChange[change] == nil {
+			ls.byChange[change] = map[*listener]struct{}{}
+		}
+		ls.byChange[change][l] = struct{}{}
+	}
+	return l
+}
+
+func (ls *listeners) remove(l *listener) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for _, change := range l.wants {
+		if delete(ls.byChange[change], l); len(ls.byChange[change]) == 0 {
+			delete(ls.byChange, change)
+		}
+	}
+}
+
+func (ls *listeners) signal(change mcp.Change) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	ls.signalLocked(change)
+}
+
+// signalAll has every listener refresh, after changes may have been missed.
+func (ls *listeners) signalAll() {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for change := range ls.byChange {
+		ls.signalLocked(change)
+	}
+}
+
+func (ls *listeners) signalLocked(change mcp.Change) {
+	for l := range ls.byChange[change] {
+		if !slices.Contains(l.pending, change) {
+			l.pending = append(l.pending, change)
+		}
+		select {
+		case l.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (ls *listeners) take(l *listener) []mcp.Change {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	pending := l.pending
+	l.pending = nil
+	return pending
+}
+
+// listenParams are the params of a listen and of its acknowledgement.
+type listenParams struct {
+	Notifications *mcp.Subscription `json:"notifications"`
+}
+
+func (c *call) listen() (*mcp.Result, error) {
+	s := c.server
+	agreed, err := c.subscription()
+	if err != nil {
+		return nil, err
+	}
+	if err := s.joinBus(c); err != nil {
+		return nil, err
+	}
+	l := s.listeners.add(agreed.Changes())
+	defer s.listeners.remove(l)
+	notify(c, mcp.MethodAcknowledged, &listenParams{agreed})
+	for {
+		select {
+		case <-l.wake:
+			for _, change := range s.listeners.take(l) {
+				c.req.Notify(changeNotification(change))
+			}
+		case <-s.closing.Done():
+			return new(mcp.Result), nil
+		case <-c.Done():
+			return new(mcp.Result), nil
+		}
+	}
+}
+
+// subscription returns the part of a listen's filter that the server honours.
+func (c *call) subscription() (*mcp.Subscription, error) {
+	var params listenParams
+	if err := jsonx.Unmarshal(orEmptyObject(c.req.Extra), &params); err != nil || params.Notifications == nil {
+		return nil, mcp.Errorf(mcp.CodeInvalidParams, "Invalid params: notifications must be a filter of changes")
+	}
+	if c.req.Notify == nil {
+		return nil, mcp.Errorf(mcp.CodeInvalidRequest, "A listen needs a way to receive notifications")
+	}
+	agreed := params.Notifications
+	if refusal := c.server.checkSubscriptions(agreed.URIs); refusal != nil {
+		return nil, refusal
+	}
+	agreed.Extra = nil
+	agreed.URIs = slices.DeleteFunc(agreed.URIs, func(uri string) bool {
+		_, _, hidden := c.server.resolve(c, uri)
+		return hidden
+	})
+	return agreed, nil
+}
+
+func (s *Server) checkSubscriptions(uris []string) *mcp.Error {
+	if limit := s.config.Limits.Subscriptions; len(uris) > limit {
+		return mcp.Errorf(mcp.CodeInvalidParams, "A client can follow at most %d resources at once (Limits.Subscriptions)", limit)
+	}
+	if slices.ContainsFunc(uris, func(uri string) bool { return uri == "" || len(uri) > maxURI }) {
+		return mcp.Errorf(mcp.CodeInvalidParams, "Invalid params: a URI must have 1 to %d bytes", maxURI)
+	}
+	return nil
+}
+
+func changeNotification(change mcp.Change) mcp.Notification {
+	n := mcp.Notification{Method: string(change.Kind)}
+	if change.URI != "" {
+		n.Params = jsonx.AppendMember(nil, "uri", jsonx.AppendQuote(nil, change.URI))
+	}
+	return n
+}

@@ -1,0 +1,206 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/yosida95/uritemplate/v3"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// A Resource describes a resource, or a family of them, to be added.
+type Resource struct {
+	// URI is absolute. With variables in braces, such as "books://{isbn}", it is
+	// an RFC 6570 template.
+	URI string
+	// Name defaults to URI.
+	Name        string
+	Title       string
+	Description string
+	MIMEType    string
+	// Size is the length in bytes, if it is known and URI is no template.
+	Size        *int64
+	Annotations *mcp.Annotations
+	Icons       []mcp.Icon
+	Meta        mcp.Meta
+	// Complete suggests values for a template's variables.
+	Complete CompleteFunc
+}
+
+// A Read is a request for a resource.
+type Read struct {
+	URI string
+	// Vars are the decoded variables of a template; a list is joined by commas.
+	// A URI in which one has a ".." path segment or a NUL is refused.
+	Vars map[string]string
+}
+
+type resource struct {
+	template *uritemplate.Template // nil for a fixed URI
+	literals int                   // how much of the template is not variable
+	complete CompleteFunc
+	read     func(context.Context, Read) (*mcp.ReadResult, error)
+}
+
+// maxURI bounds the cost of matching and of remembering a subscription.
+const maxURI = 8 << 10
+
+// AddResource adds a resource or template, or replaces the one with its URI. It
+// panics on a mistake in r.
+//
+// A string from handler is text and a []byte is binary; in an *mcp.ReadResult,
+// empty URIs and MIME types are filled in. An error that matches fs.ErrNotExist
+// says that there is no such resource. Of the templates that match a URI, the
+// one with the most fixed text serves it.
+func AddResource[Out string | []byte | *mcp.ReadResult](s *Server, r Resource, handler func(context.Context, Read) (Out, error)) {
+	e, err := newResourceEntry(r)
+	if err == nil && handler == nil {
+		err = errors.New("the handler is nil")
+	}
+	if err != nil {
+		panic(fmt.Errorf("server: resource %q: %w", r.URI, err))
+	}
+	e.item.read = func(ctx context.Context, read Read) (*mcp.ReadResult, error) {
+		out, err := handler(ctx, read)
+		if err != nil {
+			return nil, err
+		}
+		return readResult(out, read.URI, r.MIMEType)
+	}
+	if e.item.template != nil {
+		s.templates.put(e)
+	} else {
+		s.resources.put(e)
+	}
+}
+
+// RemoveResource removes a resource or template, and reports whether there was one.
+func (s *Server) RemoveResource(uri string) bool {
+	return s.resources.remove(uri) || s.templates.remove(uri)
+}
+
+func newResourceEntry(r Resource) (e *entry[resource], err error) {
+	if r.Name == "" {
+		r.Name = r.URI
+	}
+	e = &entry[resource]{key: r.URI, item: resource{complete: r.Complete}}
+	if !strings.Contains(r.URI, "{") {
+		if scheme, _, _ := strings.Cut(r.URI, ":"); !isScheme(scheme) || scheme == r.URI {
+			return nil, errors.New("URI must start with a scheme, such as file:")
+		}
+		e.encoded, err = mcp.Resource{
+			URI: r.URI, Name: r.Name, Title: r.Title, Description: r.Description, MIMEType: r.MIMEType,
+			Size: r.Size, Annotations: r.Annotations, Icons: r.Icons, Meta: r.Meta,
+		}.MarshalJSON()
+		return e, err
+	}
+	if e.item.template, err = uritemplate.New(r.URI); err != nil {
+		return nil, fmt.Errorf("URI: %w", err)
+	}
+	fixed, _ := e.item.template.Expand(nil)
+	e.item.literals = len(fixed)
+	e.encoded, err = mcp.ResourceTemplate{
+		URITemplate: r.URI, Name: r.Name, Title: r.Title, Description: r.Description, MIMEType: r.MIMEType,
+		Annotations: r.Annotations, Icons: r.Icons, Meta: r.Meta,
+	}.MarshalJSON()
+	return e, err
+}
+
+func isScheme(scheme string) bool {
+	u, err := url.Parse(scheme + ":")
+	return err == nil && u.IsAbs()
+}
+
+func readResult[Out string | []byte | *mcp.ReadResult](out Out, uri, mimeType string) (*mcp.ReadResult, error) {
+	var result mcp.ReadResult
+	switch out := any(out).(type) {
+	case string:
+		result.Contents = []mcp.ResourceContents{{Text: out}}
+	case []byte:
+		if out == nil {
+			out = []byte{}
+		}
+		result.Contents = []mcp.ResourceContents{{Blob: out}}
+	case *mcp.ReadResult:
+		if out == nil {
+			return nil, fs.ErrNotExist
+		}
+		result = *out
+		result.Contents = slices.Clone(out.Contents)
+	}
+	for i := range result.Contents {
+		contents := &result.Contents[i]
+		contents.URI, contents.MIMEType = cmp.Or(contents.URI, uri), cmp.Or(contents.MIMEType, mimeType)
+	}
+	return &result, nil
+}
+
+// resolve finds what serves uri. A hidden match is not passed over for a looser
+// one, which would serve the same URI after all.
+func (s *Server) resolve(ctx context.Context, uri string) (match *entry[resource], values uritemplate.Values, hidden bool) {
+	if match = s.resources.get(uri); match != nil {
+		return match, nil, !s.resources.shows(ctx, match)
+	}
+	if len(uri) > maxURI {
+		return nil, nil, false
+	}
+	for _, e := range s.templates.current().sorted {
+		if match != nil && e.item.literals <= match.item.literals {
+			continue
+		}
+		if matched := e.item.template.Match(uri); matched != nil {
+			match, values = e, matched
+		}
+	}
+	return match, values, match != nil && !s.templates.shows(ctx, match)
+}
+
+func (c *call) readResource() (*mcp.Result, error) {
+	uri := c.req.URI
+	e, values, hidden := c.server.resolve(c, uri)
+	if e == nil || hidden {
+		return nil, resourceNotFound(uri)
+	}
+	read := Read{URI: uri, Vars: make(map[string]string, len(values))}
+	for name, value := range values {
+		text := strings.Join(value.V, ",")
+		if escapes(text) || slices.ContainsFunc(value.V, escapes) {
+			return nil, mcp.Errorf(mcp.CodeInvalidParams, `Invalid URI: {%s} has a ".." segment or a NUL`, name)
+		}
+		read.Vars[name] = text
+	}
+	result, err := c.converse(&action{run: func(ctx context.Context, _ *call) (*mcp.Result, error) {
+		result, err := e.item.read(ctx, read)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, resourceNotFound(uri)
+		}
+		if err != nil {
+			return nil, asProtocolError(err)
+		}
+		return mcp.NewResult(result)
+	}})
+	if err == nil && result.Complete() && c.dialogue != nil {
+		result.Cache = mcp.CacheHint{Scope: mcp.CachePrivate} // it depends on answers
+	}
+	return result, err
+}
+
+// escapes reports whether a variable could lead a file path out of its directory.
+func escapes(value string) bool {
+	segments := strings.FieldsFunc(value, func(r rune) bool { return r == '/' || r == '\\' })
+	return slices.Contains(segments, "..") || strings.Contains(value, "\x00")
+}
+
+func resourceNotFound(uri string) *mcp.Error {
+	e := mcp.Errorf(mcp.CodeInvalidParams, "Resource not found: %.200q", uri)
+	e.Data = jsonx.AppendMember(nil, "uri", jsonx.AppendQuote(nil, uri[:min(len(uri), maxURI)]))
+	return e
+}

@@ -1,0 +1,164 @@
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/internal/seal"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// An action is the handler of a tool, prompt or resource, and how it is guarded.
+type action struct {
+	run         func(ctx context.Context, c *call) (*mcp.Result, error)
+	once        bool   // after a confirmation
+	keyArgument string // holds the idempotency key
+}
+
+var errInvalidState = mcp.Errorf(mcp.CodeInvalidParams, "Invalid or expired requestState")
+
+// converse runs a until it has no more questions, or the client must come back
+// with answers.
+func (c *call) converse(a *action) (*mcp.Result, error) {
+	c.askable = true
+	if c.req.RequestState == nil {
+		if len(c.req.InputResponses) > 0 {
+			c.dialogue = &dialogue{input: c.req.InputResponses}
+		}
+		return c.rounds(c, a)
+	}
+	if err := c.openState(a); err != nil {
+		return nil, err
+	}
+	if c.dialogue.Call == "" {
+		return c.rounds(c, a)
+	}
+	// Every state of this call expires within AnswerTime of the last claim; the
+	// minute is for replicas whose clocks differ.
+	lifetime := c.server.config.Limits.AnswerTime + time.Minute
+	return c.once(c, c.confirmationKey(), nil, lifetime, func(ctx context.Context) (*mcp.Result, error) {
+		return c.rounds(ctx, a)
+	})
+}
+
+func (c *call) confirmationKey() string { return c.server.key("call", c.dialogue.Call) }
+
+func (c *call) rounds(ctx context.Context, a *action) (*mcp.Result, error) {
+	for {
+		c.unspent = false
+		result, err := c.runOnce(ctx, a)
+		if !c.hasQuestions() {
+			return result, err
+		}
+		c.unspent = true
+		d, limits := c.dialogue, &c.server.config.Limits
+		if d.failure != nil {
+			return nil, d.failure
+		}
+		if d.Round++; d.Round > limits.Rounds {
+			return nil, mcp.Errorf(mcp.CodeInternalError, "The call needed more than %d rounds of questions (Limits.Rounds)", limits.Rounds)
+		}
+		if c.req.Ask == nil {
+			return c.inputRequired(a)
+		}
+		answers, err := c.req.Ask(ctx, d.pending)
+		if errors.Is(err, mcp.ErrRoundTrip) {
+			return c.inputRequired(a)
+		}
+		if err != nil {
+			return nil, err
+		}
+		d.resume(answers)
+	}
+}
+
+// argumentsDigest is the same for arguments that differ only in order and spacing.
+func (c *call) argumentsDigest() ([]byte, error) {
+	canonical, err := jsonx.Canonical(orEmptyObject(c.req.Arguments))
+	if err != nil {
+		return nil, mcp.Errorf(mcp.CodeInvalidParams, "Invalid arguments: %v", err)
+	}
+	return digest(nil, canonical), nil
+}
+
+// binding is what a state is good for.
+func (c *call) binding() ([]byte, error) {
+	arguments, err := c.argumentsDigest()
+	return seal.Bind("requestState", c.server.config.Name, mcp.PrincipalFrom(c).ID,
+		c.req.Method, c.req.Name, c.req.URI, string(arguments)), err
+}
+
+func (c *call) inputRequired(a *action) (*mcp.Result, error) {
+	s, d := c.server, c.dialogue
+	if a.once && d.Call == "" {
+		id, err := s.store.ID(c)
+		if err != nil {
+			return nil, s.storeFailed("guard a confirmation", err)
+		}
+		d.Call, d.Store = rand.Text(), id
+	}
+	binding, err := c.binding()
+	if err != nil {
+		return nil, err
+	}
+	state, err := jsonx.Marshal(&d.history)
+	if err != nil {
+		return nil, fmt.Errorf("encode the request's state: %w", err)
+	}
+	token := s.ring.Seal(state, binding, time.Now().Add(s.config.Limits.AnswerTime))
+	if limit := s.config.Limits.StateBytes; len(token) > limit {
+		return nil, mcp.Errorf(mcp.CodeInternalError, "The call's answers and remembered values exceed %d bytes (Limits.StateBytes)", limit)
+	}
+	required := mcp.InputRequired{RequestState: &token}
+	if len(d.pending) > 0 {
+		required.InputRequests = d.pending
+	}
+	return mcp.NewResult(&required)
+}
+
+// openState restores the dialogue. Whatever is wrong with the state, the client
+// learns only that it is invalid.
+func (c *call) openState(a *action) error {
+	s, d := c.server, new(dialogue)
+	cause := c.unseal(&d.history)
+	if cause == nil && d.Call != "" {
+		id, err := s.store.ID(c)
+		if err != nil {
+			return s.storeFailed("check a confirmation", err)
+		}
+		if id != d.Store {
+			cause = errors.New("another store guards it against running twice; " +
+				"give the replicas a shared Config.Store, or mark the tool or server Replayable")
+		}
+	}
+	if cause == nil && a.once && d.Call == "" {
+		cause = errors.New("it was issued while the tool was replayable")
+	}
+	if cause != nil {
+		s.config.Logger.WarnContext(c, "refused a requestState", "method", c.req.Method, "name", c.req.Name, "cause", cause)
+		return errInvalidState
+	}
+	d.resume(c.req.InputResponses)
+	c.dialogue = d
+	return nil
+}
+
+func (c *call) unseal(into *history) error {
+	token := *c.req.RequestState
+	if len(token) > c.server.config.Limits.StateBytes {
+		return errors.New("it is larger than Limits.StateBytes")
+	}
+	binding, err := c.binding()
+	if err != nil {
+		return err
+	}
+	state, err := c.server.ring.Open(token, binding)
+	if err != nil {
+		return err
+	}
+	return jsonx.Unmarshal(state, into)
+}

@@ -1,0 +1,180 @@
+// Package server serves tools, resources and prompts to MCP clients of both
+// eras, over stdio, HTTP and in-process.
+//
+// Handlers are written once, against the stateless model of 2026-07-28. Clients
+// of the handshake versions reach them through an adapter.
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/internal/seal"
+	"github.com/dari-mcp/dari/mcp"
+	"github.com/dari-mcp/dari/store"
+)
+
+// A Server is an mcp.Handler and an http.Handler. Its methods are safe for
+// concurrent use, and items may be added and removed while it serves.
+type Server struct {
+	config   Config
+	identity jsontext.Value // the short serverInfo that every result carries
+	instance string         // tells this server from its replicas
+	store    store.Store
+	ring     *seal.Ring
+
+	tools     catalog[tool]
+	prompts   catalog[prompt]
+	resources catalog[resource]
+	templates catalog[resource]
+
+	handler    mcp.Handler // the user's middleware around gate
+	endpoint   http.Handler
+	extending  sync.Mutex
+	extensions atomic.Pointer[extensions]
+
+	listeners listeners
+	bus       bus
+	legacy    legacyState
+
+	calls, streams gauge
+	claims         atomic.Uint64
+	serving        atomic.Bool
+
+	closing context.Context // ends when Shutdown begins
+	close   context.CancelFunc
+	stopped context.Context // ends when Shutdown gives up waiting
+	stop    context.CancelFunc
+}
+
+// New returns a server with nothing to offer yet. It panics if config is
+// invalid; see Config.Validate.
+func New(config Config) *Server {
+	if err := config.Validate(); err != nil {
+		panic(err)
+	}
+	config.setDefaults()
+	keys, _ := seal.Keys(config.StateKeys)
+	s := &Server{config: config, instance: rand.Text(), store: config.Store, ring: seal.New(keys)}
+	if s.store == nil {
+		s.store = store.NewMemory(store.MemoryConfig{})
+	}
+	s.identity, _ = mcp.Implementation{Name: config.Name, Title: config.Title, Version: config.Version}.MarshalJSON()
+	s.closing, s.close = context.WithCancel(context.Background())
+	s.stopped, s.stop = context.WithCancel(context.Background())
+	s.calls.limit, s.calls.name = int64(config.Limits.Calls), "calls in flight (Limits.Calls)"
+	s.streams.limit, s.streams.name = int64(config.Limits.Streams), "open streams (Limits.Streams)"
+
+	s.tools.init(s, KindTool, mcp.MethodListTools, "tools", mcp.ToolsChanged)
+	s.prompts.init(s, KindPrompt, mcp.MethodListPrompts, "prompts", mcp.PromptsChanged)
+	s.resources.init(s, KindResource, mcp.MethodListResources, "resources", mcp.ResourcesChanged)
+	s.templates.init(s, KindResource, mcp.MethodListResourceTemplates, "resourceTemplates", mcp.ResourcesChanged)
+	s.legacy.init(s)
+
+	s.extensions.Store(&extensions{handler: mcp.HandlerFunc(s.dispatch)})
+	s.handler = mcp.Chain(mcp.HandlerFunc(s.gate), config.Middleware...)
+	s.endpoint = config.HTTPMiddleware(http.HandlerFunc(s.serveEndpoint))
+	return s
+}
+
+// Store returns the server's store, for extensions that keep state beside its own.
+func (s *Server) Store() store.Store { return s.store }
+
+// key names a record in the store, apart from those of other servers.
+func (s *Server) key(kind, id string) string { return "dari:" + kind + ":" + id + ":" + s.config.Name }
+
+// storeTime bounds a store operation that no request is waiting on.
+const storeTime = 5 * time.Second
+
+// detached returns a context for a store operation that must outlive its request.
+func (s *Server) detached() (context.Context, context.CancelFunc) {
+	if !s.store.Shared() {
+		return context.Background(), func() {}
+	}
+	return context.WithTimeout(context.Background(), storeTime)
+}
+
+// storeFailed logs why the store failed, and returns what the client may know of it.
+func (s *Server) storeFailed(purpose string, err error) *mcp.Error {
+	s.config.Logger.Error("the store failed", "purpose", purpose, "error", err)
+	return mcp.Errorf(mcp.CodeUnavailable, "The server's store is full or unreachable, so it cannot %s. Try again later.", purpose)
+}
+
+// A gauge counts work in progress, up to a limit.
+type gauge struct {
+	count atomic.Int64
+	limit int64
+	name  string
+}
+
+var errShuttingDown = mcp.Errorf(mcp.CodeUnavailable, "The server is shutting down")
+
+// admit counts a request against its limit. The caller leaves the gauge unless
+// there is an error.
+func (s *Server) admit(method string) (*gauge, *mcp.Error) {
+	g := &s.calls
+	if method == mcp.MethodListen {
+		g = &s.streams
+	}
+	count := g.count.Add(1)
+	switch {
+	case s.closing.Err() != nil:
+		g.leave()
+		return nil, errShuttingDown
+	case count > g.limit:
+		g.leave()
+		return nil, mcp.Errorf(mcp.CodeUnavailable, "The server is at its limit of %d %s. Try again later.", g.limit, g.name)
+	}
+	if !s.serving.Load() {
+		s.serving.Store(true)
+	}
+	return g, nil
+}
+
+// leave does nothing on the nil gauge of a refused request.
+func (g *gauge) leave() {
+	if g != nil {
+		g.count.Add(-1)
+	}
+}
+
+// Shutdown refuses new requests, ends listens gracefully and waits for calls in
+// flight. If ctx ends first, it cancels the calls on the connections and
+// sessions that the server owns, and returns an error. It ends every Serve method.
+func (s *Server) Shutdown(ctx context.Context) error {
+	s.close()
+	defer s.bus.leave()
+	defer s.stop()
+	if !poll(ctx, func() bool { return s.calls.count.Load()+s.streams.count.Load() == 0 }) {
+		s.legacy.cancelCalls()
+		return fmt.Errorf("server: calls were still in flight: %w", context.Cause(ctx))
+	}
+	return nil
+}
+
+// poll calls done, less and less often, and reports whether it became true before ctx ended.
+func poll(ctx context.Context, done func() bool) bool {
+	for wait := time.Millisecond; !done(); wait = min(2*wait, 50*time.Millisecond) {
+		if !sleep(ctx, wait) {
+			return false
+		}
+	}
+	return true
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,205 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/internal/schema"
+	"github.com/dari-mcp/dari/internal/wire"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// A Tool describes a tool to be added.
+type Tool struct {
+	// Name has 1 to 128 letters, digits, '_', '-' and '.'.
+	Name        string
+	Title       string
+	Description string
+	Annotations mcp.ToolAnnotations
+	Icons       []mcp.Icon
+	Meta        mcp.Meta
+
+	// InputSchema is for AddRawTool. OutputSchema is for any handler that
+	// returns an *mcp.ToolResult. Other schemas come from Go types.
+	InputSchema, OutputSchema jsontext.Value
+
+	// Scopes must all be granted to a caller for it to see or call the tool.
+	Scopes []string
+	// IdempotencyKey names a required string argument. Calls by one principal
+	// with the same value run once in 24 hours, and repeats get the first result.
+	IdempotencyKey string
+	// Replayable lets a confirmed call run again for as long as its state is
+	// valid, so that replicas need shared keys but no shared store. Read-only and
+	// idempotent tools are always replayable.
+	Replayable bool
+}
+
+type tool struct {
+	action
+	headers      []wire.HeaderParam
+	outputSchema jsontext.Value
+}
+
+// AddTool adds a tool, or replaces the one with its name. It panics on a mistake
+// in t, In or Out, naming the field.
+//
+// In is a struct, or a map, that gives the input schema; arguments are validated
+// before handler runs. Out decides the result: a string is text, mcp.Content
+// and []mcp.Content are content, an *mcp.ToolResult is sent as it is, and any
+// other type is structured content with an output schema.
+//
+// An error from handler becomes a result that the model sees, unless it is an
+// *mcp.Error.
+func AddTool[In, Out any](s *Server, t Tool, handler func(context.Context, In) (Out, error)) {
+	if err := addTool(s, t, handler); err != nil {
+		panic(fmt.Errorf("server: tool %q: %w", t.Name, err))
+	}
+}
+
+func addTool[In, Out any](s *Server, t Tool, handler func(context.Context, In) (Out, error)) error {
+	if t.InputSchema != nil {
+		return errors.New("InputSchema is set, but the handler's type gives the schema; use AddRawTool")
+	}
+	input, err := schema.For[In](schema.Input)
+	if err != nil {
+		return fmt.Errorf("input: %w", err)
+	}
+	t.InputSchema = input.Schema()
+	return register(s, t, input.Decode, handler)
+}
+
+// AddRawTool is AddTool for a tool whose schemas are JSON, and may be data, so
+// that a mistake is an error. handler gets the validated arguments, with
+// defaults filled in. Without an InputSchema, the tool takes any object.
+func (s *Server) AddRawTool(t Tool, handler func(ctx context.Context, arguments jsontext.Value) (*mcp.ToolResult, error)) error {
+	if t.InputSchema == nil {
+		t.InputSchema = jsontext.Value(`{"type":"object","properties":{}}`)
+	}
+	input, err := schema.Compile(t.InputSchema)
+	if err != nil {
+		return fmt.Errorf("server: tool %q: InputSchema: %w", t.Name, err)
+	}
+	accept := func(raw []byte, arguments *jsontext.Value) (err error) {
+		*arguments, err = input.Accept(orEmptyObject(raw))
+		return err
+	}
+	if err := register(s, t, accept, handler); err != nil {
+		return fmt.Errorf("server: tool %q: %w", t.Name, err)
+	}
+	return nil
+}
+
+// RemoveTool removes a tool, and reports whether there was one. Its calls in flight finish.
+func (s *Server) RemoveTool(name string) bool { return s.tools.remove(name) }
+
+func register[In, Out any](s *Server, t Tool, decode func([]byte, *In) error, handler func(context.Context, In) (Out, error)) error {
+	if handler == nil {
+		return errors.New("the handler is nil")
+	}
+	encode, err := outputEncoder[Out](&t)
+	if err != nil {
+		return err
+	}
+	e, err := s.newToolEntry(t)
+	if err != nil {
+		return err
+	}
+	e.item.run = func(ctx context.Context, c *call) (*mcp.Result, error) {
+		var values struct { // one allocation for both
+			in  In
+			out Out
+		}
+		err := decode(c.req.Arguments, &values.in)
+		if err != nil {
+			c.unspent = true
+			return toolError(fmt.Sprintf("Invalid arguments for %s: %v", t.Name, err))
+		}
+		if values.out, err = handler(ctx, values.in); err != nil {
+			return c.toolFailure(err)
+		}
+		result, err := encode(&values.out)
+		if err != nil && !c.hasQuestions() {
+			s.config.Logger.Error("a tool returned an invalid result", "tool", t.Name, "error", err)
+			return nil, mcp.Errorf(mcp.CodeInternalError, "The tool %s ran, but its result is invalid: %v", t.Name, err)
+		}
+		return result, nil
+	}
+	s.tools.put(e)
+	return nil
+}
+
+func (s *Server) newToolEntry(t Tool) (*entry[tool], error) {
+	if len(t.Name) == 0 || len(t.Name) > 128 || strings.ContainsFunc(t.Name, notNameChar) {
+		return nil, errors.New("Name must have 1 to 128 letters, digits, '_', '-' and '.'")
+	}
+	if string(jsonx.Member(t.InputSchema, "type")) != `"object"` {
+		return nil, errors.New(`the input must be an object: a struct, a map, or a schema with "type": "object"`)
+	}
+	headers, err := wire.HeaderParams(t.InputSchema)
+	if err != nil {
+		return nil, err
+	}
+	if t.IdempotencyKey != "" {
+		if err := t.declareIdempotencyKey(); err != nil {
+			return nil, err
+		}
+	}
+	encoded, err := mcp.Tool{
+		Name: t.Name, Title: t.Title, Description: t.Description, Annotations: t.Annotations,
+		InputSchema: t.InputSchema, OutputSchema: t.OutputSchema, Icons: t.Icons, Meta: t.Meta,
+	}.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	once := !t.Replayable && !s.config.Replayable && !t.Annotations.Repeatable()
+	return &entry[tool]{key: t.Name, encoded: encoded, scopes: slices.Clone(t.Scopes), item: tool{
+		action:       action{once: once, keyArgument: t.IdempotencyKey},
+		headers:      headers,
+		outputSchema: t.OutputSchema,
+	}}, nil
+}
+
+func notNameChar(r rune) bool {
+	return !strings.ContainsRune("_-.", r) && (r < '0' || r > '9') && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z')
+}
+
+// declareIdempotencyKey tells clients of the key in Meta, and models in the schema.
+func (t *Tool) declareIdempotencyKey() error {
+	name := jsonx.AppendQuote(nil, t.IdempotencyKey)
+	properties := jsonx.Member(t.InputSchema, "properties")
+	property := jsonx.Member(properties, t.IdempotencyKey)
+	if string(jsonx.Member(property, "type")) != `"string"` || !isRequired(t.InputSchema, t.IdempotencyKey) {
+		return fmt.Errorf("IdempotencyKey: %s is not a required string argument", name)
+	}
+	description, _ := jsonx.Unquote(jsonx.Member(property, "description"))
+	description = strings.TrimSpace(description + " Use a new random value, such as a UUID, for each operation, and the same one to retry it.")
+	property = jsonx.With(property, "description", jsonx.AppendQuote(nil, description))
+	t.InputSchema = jsonx.With(t.InputSchema, "properties", jsonx.With(properties, t.IdempotencyKey, property))
+	meta := mcp.Meta{mcp.MetaIdempotencyKey: name}
+	maps.Copy(meta, t.Meta)
+	t.Meta = meta
+	return nil
+}
+
+func isRequired(objectSchema []byte, property string) bool {
+	for raw := range jsonx.Elements(jsonx.Member(objectSchema, "required")) {
+		if name, _ := jsonx.Unquote(raw); name == property {
+			return true
+		}
+	}
+	return false
+}
+
+func orEmptyObject(raw []byte) []byte {
+	if len(raw) == 0 {
+		return []byte(`{}`)
+	}
+	return raw
+}
