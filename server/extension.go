@@ -25,6 +25,9 @@ type Extension struct {
 	// only requests that have passed every check, and it sees the listens that
 	// the server opens on behalf of legacy sessions.
 	Middleware mcp.Middleware
+	// Shutdown ends the extension's own work. Each Server.Shutdown calls it,
+	// after the calls in flight.
+	Shutdown func(context.Context) error
 }
 
 // extensions is the sum of a server's extensions. It is replaced, never changed.
@@ -33,6 +36,7 @@ type extensions struct {
 	methods    map[string]mcp.Handler
 	middleware []mcp.Middleware
 	handler    mcp.Handler
+	shutdowns  []func(context.Context) error
 }
 
 // Extend adds an extension, before serving. It panics if its name or one of its
@@ -56,6 +60,9 @@ func (s *Server) Extend(e Extension) {
 	if e.Middleware != nil {
 		next.middleware = append(slices.Clip(next.middleware), e.Middleware)
 		next.handler = mcp.Chain(mcp.HandlerFunc(s.dispatch), next.middleware...)
+	}
+	if e.Shutdown != nil {
+		next.shutdowns = append(slices.Clip(next.shutdowns), e.Shutdown)
 	}
 	s.extensions.Store(&next)
 }

@@ -8,6 +8,7 @@ package server
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/http"
 	"sync"
@@ -84,8 +85,13 @@ func New(config Config) *Server {
 	return s
 }
 
-// Store returns the server's store, for extensions that keep state beside its own.
-func (s *Server) Store() store.Store { return s.store }
+// Config returns the server's configuration with its defaults filled in, for
+// extensions that share its store and logger. It leaves out the keys.
+func (s *Server) Config() Config {
+	config := s.config
+	config.Store, config.StateKeys = s.store, nil
+	return config
+}
 
 // key names a record in the store, apart from those of other servers.
 func (s *Server) key(kind, id string) string { return "dari:" + kind + ":" + id + ":" + s.config.Name }
@@ -152,11 +158,15 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	s.close()
 	defer s.bus.leave()
 	defer s.stop()
+	var err error
 	if !poll(ctx, func() bool { return s.calls.count.Load()+s.streams.count.Load() == 0 }) {
 		s.legacy.cancelCalls()
-		return fmt.Errorf("server: calls were still in flight: %w", context.Cause(ctx))
+		err = fmt.Errorf("server: calls were still in flight: %w", context.Cause(ctx))
 	}
-	return nil
+	for _, shutdown := range s.extensions.Load().shutdowns {
+		err = errors.Join(err, shutdown(ctx))
+	}
+	return err
 }
 
 // poll calls done, less and less often, and reports whether it became true before ctx ended.
