@@ -89,11 +89,11 @@ func protect(t testing.TB, resource auth.Resource) http.Handler {
 	if resource.Logger == nil {
 		resource.Logger = slog.New(slog.DiscardHandler)
 	}
-	h, err := auth.Protect(http.HandlerFunc(whoami), resource)
+	middleware, err := auth.Protect(resource)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return h
+	return middleware(http.HandlerFunc(whoami))
 }
 
 func newClient(t testing.TB, config auth.Config) *auth.Client {

@@ -50,19 +50,21 @@ type Resource struct {
 	Logger *slog.Logger
 }
 
-// Protect returns a handler that passes on only requests with a valid bearer token, with
-// the token's identity as their [mcp.Principal]. It also serves the resource's metadata,
-// so route /.well-known/ to it as well as the endpoint. It makes no request until a token arrives.
-func Protect(next http.Handler, resource Resource) (http.Handler, error) {
-	p, err := newProtector(next, resource)
+// Protect returns middleware that passes on only requests with a valid bearer token, with
+// the token's identity as their [mcp.Principal]. Set it as server.Config.HTTPMiddleware, or wrap
+// any handler. It also serves the resource's metadata, so a router must send it /.well-known/
+// as well as the endpoint. It makes no request until a token arrives.
+func Protect(resource Resource) (func(http.Handler) http.Handler, error) {
+	p, err := newProtector(resource)
 	if err != nil {
 		return nil, fmt.Errorf("auth: %w", err)
 	}
-	return p, nil
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { p.serve(w, r, next) })
+	}, nil
 }
 
 type protector struct {
-	next        http.Handler
 	resource    Resource
 	log         *slog.Logger
 	metadata    []byte
@@ -83,7 +85,7 @@ type caller struct {
 	until     time.Time
 }
 
-func newProtector(next http.Handler, resource Resource) (*protector, error) {
+func newProtector(resource Resource) (*protector, error) {
 	u, err := parseSecure("Resource.URL", resource.URL)
 	if err != nil {
 		return nil, err
@@ -92,7 +94,7 @@ func newProtector(next http.Handler, resource Resource) (*protector, error) {
 		return nil, err
 	}
 	p := &protector{
-		next: next, resource: resource, log: cmp.Or(resource.Logger, slog.Default()),
+		resource: resource, log: cmp.Or(resource.Logger, slog.Default()),
 		metadataURL: origin(u) + resourceMetadataPath + trimmedPath(u),
 		path:        resourceMetadataPath + strings.TrimSuffix(u.Path, "/"),
 		verifying:   make(chan struct{}, maxVerifying),
@@ -111,7 +113,7 @@ func newProtector(next http.Handler, resource Resource) (*protector, error) {
 	return p, err
 }
 
-func (p *protector) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (p *protector) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
 	if strings.HasPrefix(r.URL.Path, "/.well-known/") {
 		p.serveMetadata(w, r)
 		return
@@ -134,7 +136,7 @@ func (p *protector) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.refuse(w, http.StatusForbidden, "insufficient_scope", "the token lacks a required scope")
 	default:
 		ctx := context.WithValue(r.Context(), claimsKey{}, &c.claims)
-		p.next.ServeHTTP(w, r.WithContext(mcp.WithPrincipal(ctx, c.principal)))
+		next.ServeHTTP(w, r.WithContext(mcp.WithPrincipal(ctx, c.principal)))
 	}
 }
 

@@ -227,13 +227,14 @@ func TestIntrospection(t *testing.T) {
 
 func TestClaimsReachTheHandler(t *testing.T) {
 	issuer := oauthtest.NewIssuer(t)
-	h, err := auth.Protect(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		claims, _ := auth.ClaimsFrom(r.Context())
-		fmt.Fprint(w, claims.Subject, " ", bytes.Contains(claims.Raw, []byte(`"team":"blue"`)))
-	}), trusting(auth.Issuer{URL: issuer.URL, KeysURL: issuer.URL + "/keys"}))
+	middleware, err := auth.Protect(trusting(auth.Issuer{URL: issuer.URL, KeysURL: issuer.URL + "/keys"}))
 	if err != nil {
 		t.Fatal(err)
 	}
+	h := middleware(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		claims, _ := auth.ClaimsFrom(r.Context())
+		fmt.Fprint(w, claims.Subject, " ", bytes.Contains(claims.Raw, []byte(`"team":"blue"`)))
+	}))
 	equal(t, "claims", present(h, issuer.Token(endpoint, object{"team": "blue"}), "").Body.String(), "alice true")
 }
 
@@ -251,7 +252,7 @@ func TestBadResource(t *testing.T) {
 		"only one issuer":        trusting(auth.Issuer{URL: issuer, Introspection: opaque}, auth.Issuer{URL: issuer + "/b", Introspection: opaque}),
 		"not one valid scope":    {URL: endpoint, Scopes: []string{`a"`}},
 	} {
-		if _, err := auth.Protect(http.NotFoundHandler(), resource); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := auth.Protect(resource); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
