@@ -12,6 +12,21 @@ import (
 	"github.com/dari-mcp/dari/mcp"
 )
 
+// wrap applies Config.HTTPMiddleware. CORS goes outside it, since a preflight has
+// no credentials, and a page must be able to read the middleware's challenge.
+func (s *Server) wrap(serve http.HandlerFunc) http.Handler {
+	next := s.config.HTTPMiddleware(serve)
+	if len(s.config.AllowedOrigins) == 0 {
+		return next
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		origin := headerValue(r.Header, "Origin")
+		if origin == "" || !s.listsOrigin(parseOrigin(origin)) || allowCrossOrigin(w, r, origin) {
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
 // guard keeps web pages from reaching the server through their visitor's
 // browser, directly or by DNS rebinding. It reports whether to go on.
 func (s *Server) guard(w http.ResponseWriter, r *http.Request) bool {
@@ -30,7 +45,7 @@ func (s *Server) guard(w http.ResponseWriter, r *http.Request) bool {
 	}
 	origin, valid := parseOrigin(value)
 	if s.listsOrigin(origin, valid) {
-		return allowCrossOrigin(w, r, value)
+		return true
 	}
 	// A page with the request's own Host proves nothing unless that Host is known.
 	if valid && trusted && (strings.EqualFold(origin.Host, r.Host) || isLoopback(host) && isLoopback(origin.Hostname())) {

@@ -24,7 +24,7 @@ func (s *Server) ListenAndServe(ctx context.Context, addr string) error {
 // Limits.DrainTime for calls in flight, and returns Shutdown's error.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	web := &http.Server{
-		Handler:           s.config.HTTPMiddleware(http.HandlerFunc(s.route)),
+		Handler:           s.wrap(s.route),
 		ReadHeaderTimeout: s.config.Limits.ReadTime,
 		IdleTimeout:       2 * time.Minute, // outlasts the idle connections of common balancers
 		ErrorLog:          slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelWarn),

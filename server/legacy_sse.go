@@ -12,7 +12,7 @@ import (
 // SSEHandler returns the HTTP+SSE transport of 2024-11-05, for clients that know
 // no other. Mount it on a path of its own; it takes both the GET and the POSTs.
 func (s *Server) SSEHandler() http.Handler {
-	return s.config.HTTPMiddleware(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return s.wrap(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case !s.guard(w, r):
 		case s.config.ModernOnly:
@@ -25,7 +25,7 @@ func (s *Server) SSEHandler() http.Handler {
 			w.Header().Set("Allow", http.MethodGet)
 			http.Error(w, "This is an HTTP+SSE endpoint of MCP 2024-11-05; open it with GET.", http.StatusMethodNotAllowed)
 		}
-	}))
+	})
 }
 
 const pipeParameter = "sessionId"
@@ -101,6 +101,9 @@ func (s *Server) postToPipe(w http.ResponseWriter, r *http.Request) {
 		refuseHTTP(w, http.StatusBadRequest, "", mcp.Errorf(mcp.CodeParseError, "Parse error: %v", err))
 		return
 	}
+	if s.challengeForScopes(w, r, wire.TrimBOM(body)) {
+		return
+	}
 	if p, here := s.legacy.peers.Get(id); here {
 		p.conn.receive(context.WithoutCancel(r.Context()), body)
 	} else if failure := s.forward(r.Context(), id, body); failure != nil {
@@ -108,4 +111,24 @@ func (s *Server) postToPipe(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.WriteHeader(http.StatusAccepted)
+}
+
+// challengeForScopes answers a POST whose tool needs more scopes, and reports whether it did.
+// The call would be refused on the stream too, but only a 403 makes a client step up.
+func (s *Server) challengeForScopes(w http.ResponseWriter, r *http.Request, message []byte) bool {
+	caller := mcp.PrincipalFrom(r.Context())
+	if caller.Challenge == nil {
+		return false
+	}
+	if method, _ := jsonx.Unquote(jsonx.Member(message, "method")); method != mcp.MethodCallTool {
+		return false
+	}
+	name, _ := jsonx.Unquote(jsonx.Member(jsonx.Member(message, "params"), "name"))
+	e := s.tools.find(r.Context(), name)
+	if e == nil || e.grantedTo(caller) {
+		return false
+	}
+	w.Header().Set("WWW-Authenticate", caller.Challenge(e.scopes))
+	refuseHTTP(w, http.StatusForbidden, "", lacksScopes(name, e.scopes))
+	return true
 }

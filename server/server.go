@@ -81,7 +81,7 @@ func New(config Config) *Server {
 
 	s.extensions.Store(&extensions{handler: mcp.HandlerFunc(s.dispatch)})
 	s.handler = mcp.Chain(mcp.HandlerFunc(s.gate), config.Middleware...)
-	s.endpoint = config.HTTPMiddleware(http.HandlerFunc(s.serveEndpoint))
+	s.endpoint = s.wrap(s.serveEndpoint)
 	return s
 }
 

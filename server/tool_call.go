@@ -18,11 +18,15 @@ func (s *Server) permitTool(ctx context.Context, x *exchange, name string) *mcp.
 		return unknownTool(name)
 	}
 	if len(e.scopes) > 0 && !e.grantedTo(mcp.PrincipalFrom(ctx)) {
-		refusal := mcp.Errorf(mcp.CodeForbidden, "The tool %s needs the scopes %q", name, e.scopes)
-		refusal.Data, _ = jsonx.Marshal(neededScopes{e.scopes})
-		return refusal
+		return lacksScopes(name, e.scopes)
 	}
 	return x.checkParamHeaders(e.item.headers)
+}
+
+func lacksScopes(tool string, scopes []string) *mcp.Error {
+	refusal := mcp.Errorf(mcp.CodeForbidden, "The tool %s needs the scopes %q", tool, scopes)
+	refusal.Data, _ = jsonx.Marshal(neededScopes{scopes})
+	return refusal
 }
 
 // neededScopes is the data of a CodeForbidden error.
