@@ -1,0 +1,224 @@
+package auth_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/auth"
+	"github.com/dari-mcp/dari/client"
+	"github.com/dari-mcp/dari/internal/oauthtest"
+	"github.com/dari-mcp/dari/mcp"
+	"github.com/dari-mcp/dari/server"
+)
+
+var _ client.Authorizer = (*auth.Client)(nil)
+
+type order struct {
+	Key string `json:"key"`
+}
+
+// serveMCP puts an MCP server at the site, and returns how often its confirmed tool has run.
+func (s *site) serveMCP(sse bool) *atomic.Int32 {
+	protect, err := auth.Protect(auth.Resource{URL: s.url, Issuers: []auth.Issuer{{URL: s.issuer.URL}}, Scopes: []string{"read"}})
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	srv := server.New(server.Config{Name: "test", HTTPMiddleware: protect, Logger: slog.New(slog.DiscardHandler)})
+	s.t.Cleanup(func() { _ = srv.Shutdown(context.Background()) })
+	subject := func(ctx context.Context, _ struct{}) (string, error) {
+		claims, _ := auth.ClaimsFrom(ctx)
+		return claims.Subject, nil
+	}
+	server.AddTool(srv, server.Tool{Name: "whoami"}, subject)
+	server.AddTool(srv, server.Tool{Name: "write", Scopes: []string{"write"}}, subject)
+	server.AddTool(srv, server.Tool{Name: "order", IdempotencyKey: "key"}, func(ctx context.Context, _ order) (string, error) {
+		return subject(ctx, struct{}{})
+	})
+	deleted := new(atomic.Int32)
+	server.AddTool(srv, server.Tool{Name: "delete"}, func(ctx context.Context, _ struct{}) (string, error) {
+		if _, err := server.Ask[struct{}](ctx, "sure", "Delete?"); err != nil {
+			return "", err
+		}
+		return fmt.Sprint(deleted.Add(1)), nil
+	})
+	var h http.Handler = srv
+	if sse {
+		h = srv.SSEHandler()
+	}
+	s.handler.Store(&h)
+	return deleted
+}
+
+func (s *site) connect(config client.Config) *client.Client {
+	s.t.Helper()
+	config.Cache.Dir = s.t.TempDir()
+	c, err := client.Connect(s.t.Context(), client.URL(s.url), config)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.t.Cleanup(func() { c.Close() })
+	return c
+}
+
+func toolNames(t *testing.T, c *client.Client) string {
+	t.Helper()
+	var names []string
+	for tool, err := range c.Tools(t.Context()) {
+		if err != nil {
+			t.Fatal(err)
+		}
+		names = append(names, tool.Name)
+	}
+	return strings.Join(names, " ")
+}
+
+func callTool[In any](t *testing.T, c *client.Client, name string, in In) string {
+	t.Helper()
+	out, err := client.Call[string](t.Context(), c, name, in)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return out
+}
+
+func TestEveryModeAndTransport(t *testing.T) {
+	for name, test := range map[string]struct {
+		mode   client.Mode
+		sse    bool
+		modern bool
+	}{
+		"auto": {client.Auto, false, true}, "pinned": {client.Mode(mcp.Latest), false, true},
+		"legacy": {client.Legacy, false, false}, "HTTP+SSE": {client.Auto, true, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			s.serveMCP(test.sse)
+			refused, err := client.New(client.URL(s.url), client.Config{Mode: test.mode, Auth: s.stored(), Cache: client.CacheConfig{Dir: t.TempDir()}})
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer refused.Close()
+			_, err = refused.CallTool(t.Context(), "whoami", nil)
+			wantUnauthorized(t, err, "run: dari login "+s.url)
+
+			c := s.connect(client.Config{Mode: test.mode, Auth: s.user(auth.Config{})})
+			equal(t, "tools", toolNames(t, c), "delete order whoami")
+			s.revoke()
+			equal(t, "caller after a refresh", callTool(t, c, "whoami", struct{}{}), "alice")
+			equal(t, "caller after a step-up", callTool(t, c, "write", struct{}{}), "alice")
+			equal(t, "tools after a step-up", toolNames(t, c), "delete order whoami write")
+			equal(t, "prompts", s.prompts.Load(), 2)
+
+			equal(t, "the client that was refused", callTool(t, refused, "write", struct{}{}), "alice")
+			equal(t, "its era is modern", refused.ProtocolVersion() == mcp.Latest, test.modern)
+		})
+	}
+}
+
+func (s *site) bearer(user string) http.Header {
+	return http.Header{"Authorization": {"Bearer " + s.issuer.Token(s.url, object{"sub": user, "scope": "read"})}}
+}
+
+func TestOneUserCannotConfirmForAnother(t *testing.T) {
+	s := newSite(t)
+	deleted := s.serveMCP(false)
+	config := client.Config{Elicit: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) { return nil, errors.ErrUnsupported }}
+	as := func(user string, req mcp.Request) (*mcp.Result, error) {
+		config.Header = s.bearer(user)
+		return s.connect(config).Handle(t.Context(), &req)
+	}
+	req := mcp.Request{Method: mcp.MethodCallTool, Name: "delete"}
+	result, err := as("alice", req)
+	if err != nil {
+		t.Fatal(err)
+	}
+	question, err := mcp.DecodeResult[mcp.InputRequired](result)
+	if err != nil {
+		t.Fatal(err)
+	}
+	req.RequestState, req.InputResponses = question.RequestState, map[string]jsontext.Value{"sure": []byte(`{"action":"accept","content":{}}`)}
+	if _, err := as("bob", req); err == nil || deleted.Load() != 0 {
+		t.Fatalf("bob's answer gave %v, and %d deletions", err, deleted.Load())
+	}
+	if _, err := as("alice", req); err != nil || deleted.Load() != 1 {
+		t.Fatalf("alice's answer, with a new token, gave %v, and %d deletions", err, deleted.Load())
+	}
+}
+
+func TestIdempotencyKeysArePerUser(t *testing.T) {
+	s := newSite(t)
+	s.serveMCP(false)
+	for _, user := range []string{"alice", "bob"} {
+		equal(t, "result", callTool(t, s.connect(client.Config{Header: s.bearer(user)}), "order", order{"one-key-for-both-users"}), user)
+	}
+}
+
+func TestOneUserCannotContinueAnothersSession(t *testing.T) {
+	s := newSite(t)
+	s.serveMCP(false)
+	send := func(user, method, session, body string) *http.Response {
+		req, _ := http.NewRequestWithContext(t.Context(), method, s.url, strings.NewReader(body))
+		req.Header = s.bearer(user)
+		req.Header.Set("Content-Type", "application/json")
+		req.Header.Set("Accept", "application/json, text/event-stream")
+		if session != "" {
+			req.Header.Set("Mcp-Session-Id", session)
+		}
+		resp, err := http.DefaultClient.Do(req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		resp.Body.Close()
+		return resp
+	}
+	session := send("alice", http.MethodPost, "", `{"jsonrpc":"2.0","id":1,"method":"initialize","params":`+
+		`{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}`).Header.Get("Mcp-Session-Id")
+	const list = `{"jsonrpc":"2.0","id":2,"method":"tools/list"}`
+	for method, body := range map[string]string{http.MethodPost: list, http.MethodGet: "", http.MethodDelete: ""} {
+		equal(t, "bob's "+method, send("bob", method, session, body).StatusCode, http.StatusNotFound)
+	}
+	equal(t, "alice's POST", send("alice", http.MethodPost, session, list).StatusCode, http.StatusOK)
+}
+
+func TestNewUserDoesNotSeeCachedResults(t *testing.T) {
+	for _, mode := range []client.Mode{client.Auto, client.Legacy} {
+		s := newSite(t)
+		s.serveMCP(false)
+		authorizer := s.user(auth.Config{})
+		c := s.connect(client.Config{Mode: mode, Auth: authorizer})
+		callTool(t, c, "write", struct{}{})
+		equal(t, "alice's tools", toolNames(t, c), "delete order whoami write")
+
+		s.issuer.Set(oauthtest.Settings{User: "bob"})
+		if _, err := authorizer.Logout(t.Context(), s.url); err != nil {
+			t.Fatal(err)
+		}
+		equal(t, "bob's tools", toolNames(t, c), "delete order whoami")
+		equal(t, "caller", callTool(t, c, "whoami", struct{}{}), "bob")
+	}
+}
+
+func TestWebPageCanReadTheChallenge(t *testing.T) {
+	protect, err := auth.Protect(trusting(auth.Issuer{URL: "https://login.example.com"}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	const page = "https://app.example.com"
+	s := server.New(server.Config{Name: "test", HTTPMiddleware: protect, AllowedOrigins: []string{page}})
+	for method, status := range map[string]int{http.MethodOptions: http.StatusNoContent, http.MethodPost: http.StatusUnauthorized} {
+		w, r := httptest.NewRecorder(), httptest.NewRequest(method, endpoint, nil)
+		r.Header.Set("Origin", page)
+		s.ServeHTTP(w, r)
+		equal(t, method, w.Code, status)
+		equal(t, "allowed origin", w.Header().Get("Access-Control-Allow-Origin"), page)
+	}
+}
