@@ -28,7 +28,8 @@ type entry struct {
 	http, legacy   bool
 	argumentsFirst bool
 	twoCores       bool
-	authorization  string
+	protected      bool
+	authorization  string // the header, once a protected entry has a token
 
 	upstream     string
 	upstreamArgs []string
@@ -67,6 +68,7 @@ func each(entries []entry, changes ...change) []entry {
 }
 
 func overHTTP(e *entry)       { e.http = true }
+func withToken(e *entry)      { e.protected = true }
 func onTwoCores(e *entry)     { e.twoCores = true }
 func argumentsFirst(e *entry) { e.argumentsFirst = true }
 func sending(l load) change   { return func(e *entry) { e.load = l } }

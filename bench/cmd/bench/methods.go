@@ -92,7 +92,12 @@ func (p *process) cpuPerCall(run func(time.Duration) (workload.Tally, error)) pr
 	}
 }
 
-func (l *lab) connect(e entry) (*process, *session, error) {
+func (l *lab) connect(e entry) (_ *process, _ *session, err error) {
+	if e.protected {
+		if e, err = l.authorize(e); err != nil {
+			return nil, nil, err
+		}
+	}
 	s := prepare(e)
 	p, err := l.launch(e)
 	if err != nil {

@@ -1,5 +1,7 @@
 package main
 
+import "github.com/dari-mcp/dari/bench/internal/workload"
+
 // The tables of docs/performance.md.
 const (
 	callsTable  = "calls"
@@ -34,7 +36,7 @@ func allRows() []row {
 		{"in-process", "In-process call", costsTable, clientCPU,
 			each(goOnly, flags("-client")), []goal{timesGo(15), allocationsAtMost(30)}},
 		{"cached-list", "First item of a cached list of 20 tools", costsTable, clientCPU,
-			[]entry{dariExtras.with(flags("-client", "-cached-list"), behind(1, "-fillers", "17"), per(100))}, []goal{atMost(1, "µs")}},
+			[]entry{dariExtras.with(flags("-client", "-cached-list"), behind(1, "-fillers", "17"), per(workload.ListsPerTurn))}, []goal{atMost(1, "µs")}},
 		{"start", "Start to first answer, 203 tools", costsTable, startUpTime,
 			each(withFloor, sending(adds), inFlight(1)), []goal{timesGo(8)}},
 		{"start-uncached", "The same, peers without their optional schema caches", costsTable, startUpTime,
@@ -59,6 +61,7 @@ func allRows() []row {
 
 		pair("confirm", "A confirmed call, both rounds", plain.with(flags("-extras"), sending(confirmedAdds)),
 			plain.with(as("a plain call")), 2.5),
+		pair("token", "add with a verified token", plain.with(withToken), plain.with(as("no authorization")), 1.15),
 		pair("many-tools", "add among 10,000 tools", plain.with(flags("-fillers", "9997")),
 			plain.with(as("among 10"), flags("-fillers", "7")), 1.1),
 		pair("large-echo", "A 4 MB echo, per 64 KB", plain.with(sending(echoes(64*64_000)), inFlight(2), per(64)),

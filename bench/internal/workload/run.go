@@ -10,6 +10,10 @@ import (
 // InFlight is how many calls are outstanding at once, unless a row says otherwise.
 const InFlight = 16
 
+// ListsPerTurn is how many reads of a cached list are timed as one, since reading the clock
+// would otherwise be a good part of the figure.
+const ListsPerTurn = 100
+
 // Tally describes one timed run of calls.
 type Tally struct {
 	Calls       int

@@ -92,5 +92,8 @@ var Image = sync.OnceValue(func() []byte {
 	return image
 })
 
+// Audience is what a token for a protected server must be issued to.
+const Audience = "https://bench.example/mcp"
+
 // FloorAnswer is what the floor, which parses nothing, answers to every request.
 const FloorAnswer = `{"jsonrpc":"2.0","id":1,"result":{"resultType":"complete","content":[{"type":"text","text":"{\"sum\":3}"}],"structuredContent":{"sum":3}}}`

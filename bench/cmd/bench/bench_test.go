@@ -1,0 +1,106 @@
+//go:build linux
+
+package main
+
+import (
+	"encoding/xml"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/dari-mcp/dari/internal/testenv"
+)
+
+// TestEveryRow makes a few checked calls to every contestant. It judges no figure.
+func TestEveryRow(t *testing.T) {
+	l, err := newLab(settings{rounds: 1, listeners: 50}, t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Run("TypeScript is installed", func(t *testing.T) {
+		if err := l.buildProgram(typescript.program); err != nil {
+			l.without = typescript.label
+			testenv.Missing(t, err)
+		}
+	})
+	rows, err := l.choose()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := l.build(rows); err != nil {
+		t.Fatal(err)
+	}
+	for _, r := range rows {
+		t.Run(r.name, func(t *testing.T) {
+			r.method.cold = true
+			samples, err := l.measure(r)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for i, s := range samples {
+				if s.peak <= 0 || math.IsNaN(s.figure) || math.IsInf(s.figure, 0) {
+					t.Errorf("%s: nothing was measured: %+v", r.entries[i].label, s)
+				}
+			}
+		})
+	}
+}
+
+func TestWrongAnswersFail(t *testing.T) {
+	answers := []string{
+		`{"id":1,"error":{"code":-32602,"message":"no"}}`,
+		`{"id":1,"result":{}}`,
+		`{"id":1,"result":{"content":[{"type":"text","text":"{\"sum\":0}"}],"structuredContent":{"sum":0},"tools":[{"name":"add"}]}}`,
+		"data: {}\n\n",
+	}
+	for _, l := range []load{adds, orders, rawOrders, echoes(100), lists, addsWithProgress, images} {
+		c := l(rand.New(rand.NewPCG(1, 2)), 0)
+		for _, answer := range answers {
+			if c.verify([]byte(answer)) == nil {
+				t.Errorf("%s %s accepted %s", c.method, c.tool, answer)
+			}
+		}
+	}
+}
+
+func TestPublish(t *testing.T) {
+	page, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "performance.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	l := &lab{root: t.TempDir(), commands: map[string][]string{typescript.program: {"true"}}}
+	docs := filepath.Join(l.root, "docs")
+	if err := os.Mkdir(docs, 0o755); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(filepath.Join(docs, "performance.md"), page, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	var outcomes []outcome
+	for _, r := range allRows() {
+		o := outcome{row: r}
+		for _, figure := range []float64{10, 90, 80, 1500, 5}[:len(r.entries)] {
+			o.samples = append(o.samples, sample{figure: figure})
+		}
+		outcomes = append(outcomes, o)
+	}
+	if err := l.publish(outcomes); err != nil {
+		t.Fatal(err)
+	}
+	page, _ = os.ReadFile(filepath.Join(docs, "performance.md"))
+	const want = "| HTTP add | 10.0 µs | 90.0 µs | 80.0 µs | 1,500 µs | 5.00 µs | " +
+		"7× Go: met (8.00); 2× TypeScript: met (150); within 1.25× of the floor: **missed** (2.00) |\n"
+	if !strings.Contains(string(page), want) || strings.Count(string(page), "| HTTP add |") != 1 {
+		t.Errorf("the page should have the row %q, once:\n%s", want, page)
+	}
+	svg, _ := os.ReadFile(filepath.Join(docs, "performance.svg"))
+	var chart struct {
+		Panels []string `xml:"g>text"`
+	}
+	if err := xml.Unmarshal(svg, &chart); err != nil || len(chart.Panels) != 2*panelsPerColumn {
+		t.Errorf("the chart has the panels %q, %v", chart.Panels, err)
+	}
+}
