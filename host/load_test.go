@@ -185,7 +185,7 @@ func TestAnInputIsAskedOnce(t *testing.T) {
 }
 
 func TestFilters(t *testing.T) {
-	s := host.Server{Include: []string{"read_*", "stat"}, Exclude: []string{"read_secret"}}
+	s := host.Server{Include: []string{"read_*", "stat"}, Exclude: []string{" Read_Secret "}}
 	for tool, want := range map[string]bool{"read_file": true, "stat": true, "stats": false, "read_secret": false} {
 		if s.Allows(tool) != want {
 			t.Errorf("Allows(%q) = %v", tool, !want)

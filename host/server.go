@@ -34,7 +34,7 @@ type Server struct {
 
 	Mode client.Mode
 	// Include, unless nil, names the only tools to use, and Exclude those to
-	// leave out. A name that ends in * is a prefix.
+	// leave out, in any letter case. A name that ends in * is a prefix.
 	Include, Exclude []string
 
 	// ShareSession lets a gateway's authenticated callers share the sessions
@@ -50,11 +50,14 @@ type Server struct {
 
 // Allows reports whether the server's filters let a tool through.
 func (s Server) Allows(tool string) bool {
-	matches := func(pattern string) bool {
-		prefix, wild := strings.CutSuffix(pattern, "*")
-		return pattern == tool || wild && strings.HasPrefix(tool, prefix)
-	}
-	return (s.Include == nil || slices.ContainsFunc(s.Include, matches)) && !slices.ContainsFunc(s.Exclude, matches)
+	included := func(pattern string) bool { return matches(pattern, tool) }
+	excluded := func(pattern string) bool { return matches(strings.ToLower(pattern), strings.ToLower(tool)) }
+	return (s.Include == nil || slices.ContainsFunc(s.Include, included)) && !slices.ContainsFunc(s.Exclude, excluded)
+}
+
+func matches(pattern, tool string) bool {
+	prefix, wild := strings.CutSuffix(strings.TrimSpace(pattern), "*")
+	return prefix == tool || wild && strings.HasPrefix(tool, prefix)
 }
 
 // Target returns what [client.New] and [client.Connect] need for this server:
