@@ -6,12 +6,10 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/dari-mcp/dari/internal/downgrade"
 	"github.com/dari-mcp/dari/internal/jsonx"
 	"github.com/dari-mcp/dari/mcp"
 )
-
-// metaWrapped marks a result whose structured content a Dari server has wrapped; see unwrapOutput.
-const metaWrapped = "io.github.dari-mcp/wrapped"
 
 // Call runs a tool and decodes its structured content, or else its text, as an
 // Out. A failure that the tool reports is a *ToolError. args is as for CallTool.
@@ -25,7 +23,7 @@ func Call[Out any](ctx context.Context, c *Client, name string, args any, option
 	if err := c.checkOutput(ctx, name, structured, failed); err != nil {
 		return out, err
 	}
-	if member[bool](res.Meta, metaWrapped) {
+	if member[bool](res.Meta, downgrade.MetaWrapped) {
 		structured = jsonx.Member(structured, "result")
 	}
 	text, wantsText := any(&out).(*string)

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"maps"
 	"slices"
 
@@ -10,7 +11,14 @@ import (
 // Deep copies of list items, so that no caller sees another's edits.
 
 func cloneTool(t mcp.Tool) mcp.Tool {
-	t.InputSchema, t.OutputSchema, t.Annotations.Extra = t.InputSchema.Clone(), t.OutputSchema.Clone(), t.Annotations.Extra.Clone()
+	schemas, split := bytes.Join([][]byte{t.InputSchema, t.OutputSchema}, nil), len(t.InputSchema) // one allocation for both
+	if t.InputSchema != nil {
+		t.InputSchema = schemas[:split:split]
+	}
+	if t.OutputSchema != nil {
+		t.OutputSchema = schemas[split:]
+	}
+	t.Annotations.Extra = t.Annotations.Extra.Clone()
 	t.Icons, t.Meta, t.Extra = cloneIcons(t.Icons), cloneMeta(t.Meta), t.Extra.Clone()
 	return t
 }

@@ -28,7 +28,7 @@ type endpoint struct {
 	url    *url.URL
 	host   string
 	header http.Header
-	client *http.Client
+	send   func(*http.Request) (*http.Response, error)
 	// opaque is set if the client may add credentials that cannot be seen from here.
 	opaque    bool
 	closeIdle func()
@@ -39,7 +39,7 @@ func newEndpoint(rawURL string, config *Config) (*endpoint, error) {
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, errors.New("the server's URL must be a valid one that starts with http:// or https://")
 	}
-	e := &endpoint{url: u, header: http.Header{}, client: new(http.Client), closeIdle: func() {}}
+	e := &endpoint{url: u, header: http.Header{}, closeIdle: func() {}}
 	for name, values := range config.Header {
 		for _, value := range values {
 			if name == "" || strings.ContainsFunc(name+value, isControl) || strings.ContainsAny(name, " \t:") {
@@ -49,22 +49,30 @@ func newEndpoint(rawURL string, config *Config) (*endpoint, error) {
 		}
 	}
 	e.host = e.header.Get("Host")
+	e.useClient(rawURL, config)
+	return e, nil
+}
+
+func (e *endpoint) useClient(rawURL string, config *Config) {
+	var client http.Client
 	if config.HTTPClient != nil {
-		*e.client = *config.HTTPClient
+		client = *config.HTTPClient
 	}
-	e.opaque = e.client.Jar != nil || addsCredentials(e.client.Transport)
-	if e.client.Transport == nil {
+	e.opaque = client.Jar != nil || addsCredentials(client.Transport)
+	if client.Transport == nil {
 		own := newHTTPTransport()
-		e.client.Transport, e.closeIdle = own, own.CloseIdleConnections
+		client.Transport, e.closeIdle = own, own.CloseIdleConnections
 	}
 	if config.Auth != nil {
-		e.client.Transport = config.Auth.Transport(rawURL, e.client.Transport)
+		client.Transport = config.Auth.Transport(rawURL, client.Transport)
 	}
 	if config.Trace != nil {
-		e.client.Transport = tracingTransport{next: e.client.Transport, trace: config.Trace}
+		client.Transport = tracingTransport{next: client.Transport, trace: config.Trace}
 	}
-	e.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return e, nil
+	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	if e.send = client.Do; config.HTTPClient == nil && e.url.User == nil {
+		e.send = client.Transport.RoundTrip // Do would add only a copy of the headers
+	}
 }
 
 func isControl(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }
@@ -115,10 +123,10 @@ func (e *endpoint) do(ctx context.Context, method string, u *url.URL, header htt
 			req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
 			req.Body, _ = req.GetBody()
 		}
-		if e.client.Jar != nil {
-			req.Header = header.Clone() // cookies are added in place
+		if e.opaque {
+			req.Header = header.Clone() // a jar adds its cookies in place
 		}
-		resp, err := e.client.Do(req.WithContext(ctx))
+		resp, err := e.send(req.WithContext(ctx))
 		if err != nil {
 			return nil, e.networkError(ctx, err)
 		}
@@ -160,12 +168,13 @@ func (e *endpoint) networkError(ctx context.Context, err error) error {
 	}
 	op, _ := errors.AsType[*net.OpError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	notTLS, _ := errors.AsType[tls.RecordHeaderError](err) // has a Conn only during the handshake
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case errors.Is(err, mcp.ErrUnauthorized):
 		return err
-	case op != nil && (op.Op == "dial" || op.Op == "proxyconnect"), untrusted, errors.Is(err, http.ErrSchemeMismatch):
+	case op != nil && (op.Op == "dial" || op.Op == "proxyconnect"), untrusted, notTLS.Conn != nil, errors.Is(err, http.ErrSchemeMismatch):
 		return fmt.Errorf("%w (%s): %w", ErrUnreachable, printableURL(e.url), err)
 	}
 	return &mishap{broken, err}
