@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/dari-mcp/dari/server"
 	"github.com/dari-mcp/dari/store/redisstore"
@@ -52,6 +53,7 @@ func run() error {
 	addForms(s)
 	addResources(s)
 	addPrompts(s)
+	addTasks(s)
 	if *addr == "" {
 		return s.ServeStdio(ctx)
 	}
@@ -68,7 +70,9 @@ func serveHTTP(ctx context.Context, s *server.Server) error {
 	case err := <-failed:
 		return err
 	case <-ctx.Done():
-		return s.Shutdown(context.WithoutCancel(ctx))
+		limit, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second) // A task can run for minutes.
+		defer cancel()
+		return s.Shutdown(limit)
 	}
 }
 

@@ -1,0 +1,172 @@
+package tasks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/client"
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/internal/wire"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// cancelTime bounds telling the server that nobody waits for a task any more.
+const cancelTime = 2 * time.Second
+
+// Await returns client middleware that declares the extension and makes a task
+// look like a plain call: it polls, answers questions through the call's
+// callbacks, reports status messages as progress, and returns the result. If the
+// caller gives up, the task is cancelled. If the server is lost, the error
+// matches mcp.ErrOutcomeUnknown and names the task.
+//
+// observe, if not nil, sees each task when it starts and whenever its status or message changes.
+func Await(observe func(*Task)) mcp.Middleware {
+	return func(next mcp.Handler) mcp.Handler {
+		return mcp.HandlerFunc(func(ctx context.Context, req *mcp.Request) (*mcp.Result, error) {
+			if req.Method != mcp.MethodCallTool {
+				return next.Handle(ctx, req)
+			}
+			detached := ctx.Value(startKey{}) == true
+			if detached {
+				ctx = context.WithValue(ctx, startKey{}, false) // Not for the calls of an in-process server.
+			}
+			call := *req
+			call.Meta.ClientCapabilities = declaring(req.Meta.ClientCapabilities)
+			result, err := next.Handle(ctx, &call)
+			if err != nil || result.Type != resultTask || detached {
+				return result, err
+			}
+			return await(ctx, &waiter{peer: next, meta: call.Meta, ask: req.Ask, observe: reporter(req, observe)}, result)
+		})
+	}
+}
+
+func await(ctx context.Context, w *waiter, handle *mcp.Result) (*mcp.Result, error) {
+	task, err := decodeTask(handle)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", mcp.ErrOutcomeUnknown, err)
+	}
+	last, err := w.wait(ctx, task)
+	if err == nil {
+		return last.outcome()
+	}
+	if ctx.Err() == nil && !errors.Is(err, errUnanswered) {
+		// The cause is not wrapped: it speaks of a poll, and could pass for proof that the call never ran.
+		return nil, fmt.Errorf("%w: lost track of task %.100q: %s", mcp.ErrOutcomeUnknown, task.ID, err.Error())
+	}
+	cancelling, stop := context.WithTimeout(context.WithoutCancel(ctx), cancelTime)
+	defer stop()
+	_, _ = w.send(cancelling, methodCancel, task.ID, nil) // If this fails, the task expires.
+	return nil, err
+}
+
+// reporter adds the call's own progress callback to observe.
+func reporter(req *mcp.Request, observe func(*Task)) func(*Task) {
+	progress := mcp.Progress{Token: req.Meta.ProgressToken}
+	return func(t *Task) {
+		if observe != nil {
+			observe(new(*t))
+		}
+		if progress.Token == "" || req.Notify == nil || t.StatusMessage == "" || t.StatusMessage == progress.Message {
+			return
+		}
+		progress.Progress, progress.Message = progress.Progress+1, t.StatusMessage
+		if params, err := jsonx.Marshal(&progress); err == nil {
+			req.Notify(mcp.Notification{Method: mcp.MethodProgress, Params: params})
+		}
+	}
+}
+
+// startKey marks a call whose task is not to be awaited.
+type startKey struct{}
+
+// Start calls a tool and returns its task without waiting. c needs the [Await]
+// middleware, which declares the extension. If the server answers with a result
+// instead, the task is Completed and has no ID. args is as for c.CallTool.
+func Start(ctx context.Context, c *client.Client, name string, args any, options ...client.Options) (*Task, error) {
+	arguments, err := jsonx.Marshal(args)
+	if err != nil {
+		return nil, fmt.Errorf("arguments: %w", err)
+	}
+	if string(arguments) == "null" {
+		arguments = []byte("{}")
+	}
+	result, err := c.Do(context.WithValue(ctx, startKey{}, true), &mcp.Request{Method: mcp.MethodCallTool, Name: name, Arguments: arguments}, options...)
+	if err != nil {
+		return nil, err
+	}
+	if result.Complete() {
+		return &Task{Status: Completed, Result: wire.AppendResult(nil, result)}, nil
+	}
+	return decodeTask(result)
+}
+
+// Wait follows a task to its result, and answers its questions through c's
+// callbacks. To resume one, pass a Task that has only its ID. Unlike [Await], it
+// leaves the task running if ctx ends. A failed task gives its *mcp.Error, and a
+// cancelled one [ErrCancelled].
+func Wait(ctx context.Context, c *client.Client, task *Task) (*mcp.ToolResult, error) {
+	last, err := waiterFor(c).wait(ctx, task)
+	if err != nil {
+		return nil, err
+	}
+	result, err := last.outcome()
+	if err != nil {
+		return nil, err
+	}
+	return mcp.DecodeResult[mcp.ToolResult](result)
+}
+
+// Get returns the present state of a task.
+func Get(ctx context.Context, c *client.Client, id string) (*Task, error) {
+	result, err := waiterFor(c).send(ctx, methodGet, id, nil)
+	if err != nil {
+		return nil, err
+	}
+	return decodeTask(result)
+}
+
+// Cancel asks the server to stop a task. One that has ended stays as it is.
+func Cancel(ctx context.Context, c *client.Client, id string) error {
+	_, err := waiterFor(c).send(ctx, methodCancel, id, nil)
+	return err
+}
+
+func waiterFor(c *client.Client) *waiter {
+	return &waiter{peer: c, meta: mcp.RequestMeta{ClientCapabilities: declaring(nil)}, ask: c.Ask, observe: func(*Task) {}}
+}
+
+func decodeTask(result *mcp.Result) (*Task, error) {
+	task, err := mcp.DecodeResult[Task](result)
+	if err != nil {
+		return nil, err
+	}
+	if task.ID == "" || task.Status == "" {
+		return nil, errors.New("malformed result: a task needs a taskId and a status")
+	}
+	if task.TTL == 0 {
+		task.TTL = result.Cache.TTL // Off the wire, ttlMs is read as a cache hint.
+	}
+	return task, nil
+}
+
+// settled reports whether t holds its outcome. A handle can say that a task has ended without it.
+func (t *Task) settled() bool {
+	return t.Status == Cancelled || t.Status == Failed && t.Error != nil || t.Status == Completed && t.Result.Kind() == jsontext.KindBeginObject
+}
+
+func (t *Task) outcome() (*mcp.Result, error) {
+	switch {
+	case !t.settled():
+		return nil, fmt.Errorf("malformed result: task %.100q is %s, but has no outcome: %.200q", t.ID, t.Status, t.StatusMessage)
+	case t.Status == Cancelled:
+		return nil, ErrCancelled
+	case t.Status == Failed:
+		return nil, t.Error
+	}
+	return wire.ParseResult(t.Result)
+}

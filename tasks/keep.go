@@ -1,0 +1,171 @@
+package tasks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/internal/wire"
+	"github.com/dari-mcp/dari/mcp"
+	"github.com/dari-mcp/dari/store"
+)
+
+var (
+	errInterrupted = mcp.Errorf(mcp.CodeOutcomeUnknown, "The server shut down before this task finished. The task may or may not have taken effect.")
+	errExpired     = mcp.Errorf(mcp.CodeOutcomeUnknown, "The task did not finish within its time limit (TTL). It may or may not have taken effect.")
+	errResultLost  = mcp.Errorf(mcp.CodeOutcomeUnknown, "The task has ended, but its outcome could not be kept.")
+)
+
+// keep brings the record and the handler up to date with each other until the
+// task has ended. Each attempt starts from the whole state, so one that the
+// store fails is made good by the next.
+func (t *run) keep() {
+	beats, expiry := time.NewTicker(beat), time.NewTimer(t.runner.config.TTL)
+	defer beats.Stop()
+	defer expiry.Stop()
+	var end *outcome
+	for returned, done := t.returned, false; !done; {
+		beating := false
+		select {
+		case <-returned:
+			if returned = nil; end == nil {
+				end = t.outcome()
+			}
+		case <-expiry.C:
+			end = t.interrupt(end, errExpired)
+		case <-t.abandoned.Done():
+			end, done = t.interrupt(end, errInterrupted), true
+		case <-beats.C:
+			beating = true
+		case <-t.woken:
+		}
+		done = t.sync(end, beating) || done
+	}
+	close(t.settled)
+	<-t.returned
+	t.stop(nil)
+	t.runner.release(t)
+}
+
+// interrupt stops the handler, unless the task already has an outcome.
+func (t *run) interrupt(end *outcome, reason *mcp.Error) *outcome {
+	switch {
+	case end != nil:
+		return end
+	case isClosed(t.returned):
+		return t.outcome()
+	}
+	t.stop(reason)
+	return failure(reason)
+}
+
+func (t *run) outcome() *outcome {
+	switch {
+	case !isClosed(t.begun):
+		return &outcome{}
+	case t.err != nil:
+		return failure(t.protocolError(t.err))
+	case t.result == nil || !t.result.Complete():
+		return failure(t.protocolError(errors.New("the handler gave no final result")))
+	}
+	return &outcome{status: Completed, result: wire.AppendResult(nil, t.result)}
+}
+
+// sync makes one attempt, and reports whether the record is final or gone.
+func (t *run) sync(end *outcome, beating bool) bool {
+	r := t.runner
+	ctx, cancel := context.WithTimeout(context.Background(), storeTime)
+	defer cancel()
+	if isClosed(t.returned) && !isClosed(t.begun) {
+		_ = r.store.Delete(ctx, r.key(t.id)) // Nobody has its ID, and it expires.
+		return true
+	}
+	renewed := beating && r.renew(ctx, t.id) == nil
+	t.mu.Lock()
+	message, asked := t.message, t.asked
+	t.flush = nil
+	t.mu.Unlock()
+	write := func(end *outcome) (*record, error) {
+		return r.change(ctx, t.id, func(rec *record) (bool, error) {
+			if rec.Task.Status.Done() {
+				return false, nil
+			}
+			if end != nil {
+				rec.end(end, r.config.TTL)
+				return true, nil
+			}
+			return rec.advance(message, asked, renewed), nil
+		})
+	}
+	rec, err := write(end)
+	if end != nil && (errors.Is(err, store.ErrFull) || errors.Is(err, errUnencodable)) {
+		r.log.Error("the outcome of a task could not be kept", "name", t.inner.Name, "error", err)
+		rec, err = write(failure(errResultLost))
+	}
+	return t.follow(rec, err, asked)
+}
+
+// follow passes on to the handler what others have written.
+func (t *run) follow(rec *record, err error, asked *round) (done bool) {
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		t.stop(fmt.Errorf("the task's record is lost: %w", err))
+		return true
+	case errors.Is(err, errUnencodable):
+		t.stop(err)
+	case err != nil:
+		t.runner.log.Warn("a task's record is out of date, and will be tried again", "name", t.inner.Name, "error", err)
+	case rec.Task.Status == Cancelled:
+		t.stop(ErrCancelled)
+		return true
+	case rec.Task.Status == Failed:
+		t.stop(rec.Task.Error)
+		return true
+	case rec.Task.Status == Completed:
+		return true
+	case asked != nil && len(rec.Task.InputRequests) == 0:
+		asked.deliver(rec.Answers)
+	}
+	return false
+}
+
+// advance writes what the handler has said and asked, and reports whether any of it was new.
+func (rec *record) advance(message string, asked *round, renewed bool) (changed bool) {
+	t := &rec.Task
+	if t.StatusMessage != message {
+		t.StatusMessage, changed = message, true
+	}
+	if asked != nil && asked.number > rec.Round {
+		rec.Round, rec.Answers, changed = asked.number, nil, true
+		t.InputRequests = map[string]mcp.InputRequest{}
+		for key, question := range asked.questions {
+			t.Status, t.InputRequests[asked.prefix()+key] = InputRequired, question
+		}
+	}
+	if changed {
+		t.UpdatedAt = time.Now()
+	}
+	if rec.Doubted && renewed {
+		rec.Doubted, changed = false, true
+	}
+	return changed
+}
+
+// prefix makes each key unique over the life of a task, although a handler may ask under one key again.
+func (q *round) prefix() string { return strconv.Itoa(q.number) + "." }
+
+func (q *round) deliver(stored map[string]jsontext.Value) {
+	answers := make(map[string]jsontext.Value, len(stored))
+	for key, answer := range stored {
+		answers[strings.TrimPrefix(key, q.prefix())] = answer
+	}
+	select {
+	case q.answers <- answers:
+	default:
+	}
+}

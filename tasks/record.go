@@ -1,0 +1,141 @@
+package tasks
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+const (
+	recordFormat = 1
+
+	// In a shared store, a running task renews a lease at every beat. The store's
+	// own clock ends it, so replicas need not agree on the time.
+	beat      = 2 * time.Second
+	leaseTime = 4 * beat
+	// graceTime is how long a task has to renew a lease that was found ended.
+	// After an outage of the store, every lease has.
+	graceTime = 3 * beat
+	storeTime = 5 * time.Second
+)
+
+var errUnencodable = errors.New("the task cannot be encoded")
+
+// A record is a task in the store.
+type record struct {
+	Format int      `json:"v"`
+	Owner  []byte   `json:"owner"` // a digest of the principal's ID
+	Scopes []string `json:"scopes,omitempty"`
+	Task   Task     `json:"task"`
+	// Round counts the sets of questions, and Answers holds those to the last.
+	Round   int                       `json:"round,omitzero"`
+	Answers map[string]jsontext.Value `json:"answers,omitempty"`
+	// Doubted is set while the task is in its graceTime.
+	Doubted bool `json:"doubted,omitzero"`
+}
+
+func ownerOf(p mcp.Principal) []byte {
+	sum := sha256.Sum256([]byte(p.ID))
+	return sum[:]
+}
+
+func (rec *record) belongsTo(p mcp.Principal) bool {
+	lacks := func(scope string) bool { return !slices.Contains(p.Scopes, scope) }
+	return bytes.Equal(rec.Owner, ownerOf(p)) && !slices.ContainsFunc(rec.Scopes, lacks)
+}
+
+// An outcome is how a task ends.
+type outcome struct {
+	status Status
+	result jsontext.Value
+	err    *mcp.Error
+}
+
+func failure(err *mcp.Error) *outcome { return &outcome{status: Failed, err: err} }
+
+// end makes the task final, and keeps it for ttl from now.
+func (rec *record) end(o *outcome, ttl time.Duration) {
+	t := &rec.Task
+	t.Status, t.Result, t.Error, t.InputRequests = o.status, o.result, o.err, nil
+	t.StatusMessage, t.UpdatedAt = "", time.Now()
+	if o.err != nil {
+		t.StatusMessage = o.err.Message
+	}
+	t.TTL = ttl + max(t.UpdatedAt.Sub(t.CreatedAt), 0)
+	rec.Answers, rec.Doubted = nil, false
+}
+
+func (r *Runner) key(id string) string      { return "dari:task:" + id + ":" + r.name }
+func (r *Runner) leaseKey(id string) string { return "dari:lease:" + id + ":" + r.name }
+
+var leaseValue = []byte{'0' + recordFormat}
+
+func (r *Runner) renew(ctx context.Context, id string) error {
+	if !r.store.Shared() {
+		return nil
+	}
+	return r.store.Set(ctx, r.leaseKey(id), leaseValue, leaseTime)
+}
+
+// lifetime lets a running task's record outlast its TTL, so that it can still say that it expired.
+func (r *Runner) lifetime(rec *record) time.Duration {
+	if rec.Task.Status.Done() {
+		return r.config.TTL
+	}
+	return max(time.Until(rec.Task.CreatedAt.Add(rec.Task.TTL)), 0) + r.config.TTL
+}
+
+func (r *Runner) create(ctx context.Context, rec *record) error {
+	encoded, err := jsonx.Marshal(rec)
+	if err == nil {
+		err = r.renew(ctx, rec.Task.ID)
+	}
+	if err != nil {
+		return err
+	}
+	return r.store.Set(ctx, r.key(rec.Task.ID), encoded, r.lifetime(rec))
+}
+
+// change reads a record, and writes it back if edit says that it changed it.
+// edit runs again whenever another writer came between.
+func (r *Runner) change(ctx context.Context, id string, edit func(*record) (bool, error)) (*record, error) {
+	for ctx.Err() == nil {
+		old, err := r.store.Get(ctx, r.key(id))
+		if err != nil {
+			return nil, err
+		}
+		rec := new(record)
+		if err := jsonx.Unmarshal(old, rec); err != nil || rec.Format != recordFormat {
+			return nil, errors.New("the task's record is in an unknown format")
+		}
+		if changed, err := edit(rec); err != nil || !changed {
+			return rec, err
+		}
+		encoded, err := jsonx.Marshal(rec)
+		if err != nil {
+			return nil, fmt.Errorf("%w: %w", errUnencodable, err)
+		}
+		if swapped, err := r.store.Swap(ctx, r.key(id), old, encoded, r.lifetime(rec)); err != nil || swapped {
+			return rec, err
+		}
+	}
+	return nil, ctx.Err()
+}
+
+// storeFailed logs why the store failed, and returns what the client may know of it.
+func (r *Runner) storeFailed(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	r.log.ErrorContext(ctx, "the store failed", "purpose", "keep a task", "error", err)
+	return mcp.Errorf(mcp.CodeUnavailable, "The server's store is full or unreachable, so it cannot serve tasks. Try again later.")
+}

@@ -1,0 +1,218 @@
+package tasks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/mcp"
+	"github.com/dari-mcp/dari/server"
+	"github.com/dari-mcp/dari/store"
+)
+
+// Config sets the limits of a server's tasks. The zero value is ready to use.
+type Config struct {
+	// TTL is how long a task may run, and how long its outcome is then kept. The default is an hour.
+	TTL time.Duration
+	// MaxRunning is how many tasks one process runs at a time. The default is 1,000.
+	MaxRunning int
+}
+
+// A Mode says when a tool runs as a task.
+type Mode int
+
+const (
+	// Optional runs the tool as a plain call for a client without tasks.
+	Optional Mode = 0
+	// Required refuses such a client.
+	Required Mode = 1
+	// AskFirst, added to either, keeps the call plain until the handler calls [Begin].
+	AskFirst Mode = 2
+)
+
+// A Runner runs the tasks of one server, and keeps them in its store.
+type Runner struct {
+	server *server.Server
+	config Config
+	name   string
+	store  store.Store
+	log    *slog.Logger
+	tools  sync.Map // name to declaration
+
+	mu      sync.Mutex
+	running map[string]*run
+	closing chan struct{} // closed, under mu, when shutdown begins
+
+	subscribing sync.Mutex
+	unsubscribe func()
+}
+
+type declaration struct {
+	mode   Mode
+	scopes []string
+}
+
+// Enable adds the extension to s, before serving. It panics if a limit is negative.
+func Enable(s *server.Server, config Config) *Runner {
+	if config.TTL < 0 || config.MaxRunning < 0 {
+		panic(errors.New("tasks: Config.TTL and Config.MaxRunning cannot be negative"))
+	}
+	config.TTL, config.MaxRunning = cmp.Or(config.TTL, time.Hour), cmp.Or(config.MaxRunning, 1000)
+	r := &Runner{
+		server: s, config: config, name: s.Config().Name, store: s.Config().Store, log: s.Config().Logger,
+		running: map[string]*run{}, closing: make(chan struct{}),
+	}
+	s.Extend(server.Extension{
+		Name:       Extension,
+		Methods:    map[string]mcp.Handler{methodGet: r.method(r.get), methodUpdate: r.method(r.update), methodCancel: r.method(r.cancel)},
+		Middleware: r.middleware,
+		Shutdown:   r.shutdown,
+	})
+	return r
+}
+
+// AddTool is [server.AddTool] for a tool that runs as a task. The handler needs
+// no change: its questions are answered through the task, its progress becomes
+// the task's status message, and its context ends if the task is cancelled.
+func AddTool[In, Out any](r *Runner, t server.Tool, mode Mode, handler func(context.Context, In) (Out, error)) {
+	r.Declare(t, mode)
+	if plain := handler; plain != nil && mode&AskFirst == 0 {
+		handler = func(ctx context.Context, in In) (Out, error) {
+			Begin(ctx)
+			return plain(ctx, in)
+		}
+	}
+	server.AddTool(r.server, t, handler)
+}
+
+// Declare lets a tool that is added in another way, such as with a raw schema,
+// run as a task. Its handler must call [Begin].
+func (r *Runner) Declare(t server.Tool, mode Mode) {
+	r.tools.Store(t.Name, declaration{mode, t.Scopes})
+}
+
+// Begin gives the client its handle, and lets the handler go on as a task.
+// Questions before it are ordinary round trips. It does nothing the second
+// time, or in a call that cannot be a task.
+func Begin(ctx context.Context) {
+	// The context also reaches the tools that a handler calls in-process.
+	t, ok := ctx.Value(runKey{}).(*run)
+	if req := server.RequestFrom(ctx); ok && req != nil && req.Name == t.inner.Name {
+		t.begin()
+	}
+}
+
+var errUndeclared = mcp.MissingCapability(mcp.ClientCapabilities{Extensions: map[string]jsontext.Value{Extension: jsontext.Value("{}")}})
+
+func (r *Runner) middleware(next mcp.Handler) mcp.Handler {
+	return mcp.HandlerFunc(func(ctx context.Context, req *mcp.Request) (*mcp.Result, error) {
+		switch req.Method {
+		case mcp.MethodCallTool:
+			found, _ := r.tools.Load(req.Name)
+			if tool, ok := found.(declaration); ok && declared(req) {
+				return r.call(ctx, req, next, tool.scopes)
+			} else if tool.mode&Required != 0 {
+				return nil, errUndeclared
+			}
+		case mcp.MethodListen:
+			ids := jsonx.Member(jsonx.Member(req.Extra, "notifications"), "taskIds")
+			if jsontext.Value(ids).Kind() == '[' && !declared(req) {
+				return nil, errUndeclared
+			}
+		}
+		return next.Handle(ctx, req)
+	})
+}
+
+var errShuttingDown = mcp.Errorf(mcp.CodeUnavailable, "The server is shutting down")
+
+func (r *Runner) admit(t *run) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if isClosed(r.closing) {
+		return errShuttingDown
+	}
+	if len(r.running) >= r.config.MaxRunning {
+		return mcp.Errorf(mcp.CodeUnavailable, "The server is at its limit of %d running tasks (MaxRunning). Try again later.", r.config.MaxRunning)
+	}
+	r.running[t.id] = t
+	return nil
+}
+
+func (r *Runner) release(t *run) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.running, t.id)
+}
+
+// subscribe listens for word that another replica has changed a task. Word is
+// only a short cut, since each task also reads its record at every beat.
+func (r *Runner) subscribe(ctx context.Context) {
+	if !r.subscribing.TryLock() {
+		return
+	}
+	defer r.subscribing.Unlock()
+	if r.unsubscribe == nil && !isClosed(r.closing) {
+		r.unsubscribe, _ = r.store.Subscribe(ctx, r.topic(), func(id []byte) { r.wake(string(id)) })
+	}
+}
+
+func (r *Runner) topic() string { return "dari:tasks:" + r.name }
+
+// wake reports whether the task runs here.
+func (r *Runner) wake(id string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	t := r.running[id]
+	if t != nil {
+		t.wake()
+	}
+	return t != nil
+}
+
+// shutdown waits for the running tasks until ctx ends, and then fails the rest.
+func (r *Runner) shutdown(ctx context.Context) (err error) {
+	r.mu.Lock()
+	if !isClosed(r.closing) {
+		close(r.closing)
+	}
+	var running []*run
+	for _, t := range r.running {
+		running = append(running, t)
+	}
+	r.mu.Unlock()
+	stop := context.AfterFunc(ctx, func() {
+		for _, t := range running {
+			t.abandon()
+		}
+	})
+	for _, t := range running {
+		<-t.settled
+	}
+	if !stop() && len(running) > 0 {
+		err = fmt.Errorf("tasks: some were still running: %w", context.Cause(ctx))
+	}
+	r.subscribing.Lock()
+	defer r.subscribing.Unlock()
+	if r.unsubscribe != nil {
+		r.unsubscribe()
+		r.unsubscribe = nil
+	}
+	return err
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
