@@ -159,13 +159,17 @@ func (l *lab) probePeak(e entry) (probe, error) {
 }
 
 func (l *lab) probeStreams(e entry) (probe, error) {
-	p, s, err := l.connect(e)
 	return func(time.Duration) (sample, error) {
+		defer l.clear() // or the contestants' streams together could pass the limit on open files
+		p, s, err := l.connect(e)
+		if err != nil {
+			return sample{}, err
+		}
 		before, errBefore := p.memory(resident)
-		_, err := l.listen(p, s)
+		_, err = l.listen(p, s)
 		after, errAfter := p.memory(resident)
 		return sample{figure: (after - before) / 1024 / float64(l.listeners), peak: after}, errors.Join(err, errBefore, errAfter)
-	}, err
+	}, nil
 }
 
 // probeFanOut counts the delivery of one change to one listener as a call.

@@ -15,7 +15,6 @@ func allRows() []row {
 		sdks      = []entry{dari, goSDK, mcpGo, typescript}
 		withFloor = []entry{dari, goSDK, mcpGo, typescript, floor}
 		goOnly    = []entry{dariExtras, goSDK, mcpGo}
-		goAndBare = []entry{dariExtras, goSDK, mcpGo, floor}
 		extras    = each([]entry{dariExtras, goSDK, mcpGo, typescript}, flags("-extras"))
 		echo      = echoes(64_000)
 		beats     = func(n float64) []goal { return []goal{timesGo(n), timesTypeScript(2)} }
@@ -32,7 +31,7 @@ func allRows() []row {
 		{"stdio-list", "stdio list", callsTable, serverCPU, each(sdks, sending(lists)), beats(30)},
 
 		{"client", "Client CPU per HTTP call", costsTable, clientCPU,
-			each(goAndBare, flags("-client"), behind(1)), []goal{timesGo(2)}},
+			each([]entry{dariExtras, goSDK, mcpGo, floor}, flags("-client"), behind(1)), []goal{timesGo(2)}},
 		{"in-process", "In-process call", costsTable, clientCPU,
 			each(goOnly, flags("-client")), []goal{timesGo(15), allocationsAtMost(30)}},
 		{"cached-list", "First item of a cached list of 20 tools", costsTable, clientCPU,
@@ -55,7 +54,7 @@ func allRows() []row {
 		{"raw-schema", "HTTP order, raw schema", othersTable, serverCPU, each(extras, overHTTP, sending(rawOrders)), nil},
 		{"image", "HTTP 5 MB image, 2 in flight", othersTable, serverCPU,
 			each(goOnly, overHTTP, flags("-extras"), sending(images), inFlight(2)), nil},
-		{"fan-out", "A change sent to 5,000 listeners, per listener", othersTable, fanOutCPU, each(goAndBare, overHTTP, flags("-extras")), nil},
+		{"fan-out", "A change sent to 5,000 listeners, per listener", othersTable, fanOutCPU, each(goOnly, overHTTP, flags("-extras")), nil},
 		{"two-cores", "HTTP add, server on two cores", othersTable, serverCPU,
 			each([]entry{dari, goSDK, mcpGo, floor}, overHTTP, onTwoCores, sending(adds)), nil},
 

@@ -13,7 +13,6 @@ import (
 	"net/url"
 	"os"
 	"strings"
-	"sync/atomic"
 
 	"github.com/dari-mcp/dari/bench/internal/workload"
 )
@@ -28,9 +27,7 @@ func run(_ context.Context, o workload.Options) error {
 	case o.Upstream != "":
 		return proxy(o)
 	case o.HTTP != "":
-		var s server
-		s.changed.Store(new(make(chan struct{})))
-		return o.Listen(&s)
+		return o.Listen(http.HandlerFunc(serve))
 	}
 	lines := bufio.NewScanner(os.Stdin)
 	for lines.Scan() {
@@ -39,38 +36,19 @@ func run(_ context.Context, o workload.Options) error {
 	return lines.Err()
 }
 
-type server struct {
-	changed atomic.Pointer[chan struct{}] // closed and replaced to wake the listeners
-}
-
-func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func serve(w http.ResponseWriter, r *http.Request) {
 	if _, err := io.Copy(io.Discard, r.Body); err != nil {
 		return
 	}
-	if r.Header.Get("Mcp-Method") == "subscriptions/listen" {
-		s.listen(w, r)
+	if r.Header.Get("Mcp-Method") != "subscriptions/listen" {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, workload.FloorAnswer) // the driver notices a lost answer
 		return
 	}
-	if r.Header.Get("Mcp-Name") == "touch" {
-		close(*s.changed.Swap(new(make(chan struct{}))))
-	}
-	w.Header().Set("Content-Type", "application/json")
-	_, _ = io.WriteString(w, workload.FloorAnswer) // the driver notices a lost answer
-}
-
-func (s *server) listen(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/event-stream")
-	for method := "subscriptions/acknowledged"; ; method = "tools/list_changed" {
-		changed := *s.changed.Load()
-		_, _ = io.WriteString(w, `data: {"jsonrpc":"2.0","method":"notifications/`+method+"\"}\n\n") // Flush reports it
-		if http.NewResponseController(w).Flush() != nil {
-			return
-		}
-		select {
-		case <-changed:
-		case <-r.Context().Done():
-			return
-		}
+	_, _ = io.WriteString(w, `data: {"jsonrpc":"2.0","method":"notifications/subscriptions/acknowledged"}`+"\n\n") // Flush reports it
+	if http.NewResponseController(w).Flush() == nil {
+		<-r.Context().Done()
 	}
 }
 
