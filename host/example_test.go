@@ -1,0 +1,63 @@
+package host_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/host"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+func toolsForClaude(ctx context.Context) error {
+	servers, err := host.Load(".mcp.json")
+	if err != nil {
+		return err
+	}
+	h, err := host.New(servers, host.Config{})
+	if err != nil {
+		return err
+	}
+	defer h.Close()
+
+	snapshot, err := h.Snapshot(ctx) // keep it for the whole conversation
+	if err != nil {
+		return err
+	}
+	for _, status := range h.Status() {
+		if status.State != host.Ready {
+			log.Println(status.Server, status.State, status.Err)
+		}
+	}
+	tools, err := snapshot.Export(host.Anthropic) // the request's "tools"
+	fmt.Println(tools)
+	return err
+}
+
+func Example() {
+	if err := toolsForClaude(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func answer(ctx context.Context, snapshot *host.Snapshot, call host.ToolCall, input jsontext.Value) (jsontext.Value, error) {
+	result, err := snapshot.Call(ctx, call.Name, input)
+	if err != nil { // tell the model, so that it can go on
+		result = &mcp.ToolResult{Content: []mcp.Content{mcp.Text(err.Error())}, IsError: true}
+	}
+	return host.Anthropic.Result(call, result)
+}
+
+func ExampleSnapshot_Call() {
+	ctx := context.Background()
+	h, err := host.New([]host.Server{{Name: "books", Handler: newServer("books", "search")}}, host.Config{NoPersist: true})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer h.Close()
+	block, err := answer(ctx, must(h.Snapshot(ctx)), host.ToolCall{ID: "toolu_1", Name: "books__search"}, jsontext.Value(`{}`))
+	fmt.Println(block, err)
+	// Output: {"type":"tool_result","tool_use_id":"toolu_1","content":[{"type":"text","text":"books/search"}]} <nil>
+}

@@ -1,0 +1,67 @@
+package host_test
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/dari-mcp/dari/client"
+	"github.com/dari-mcp/dari/host"
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/internal/peers"
+	"github.com/dari-mcp/dari/internal/testenv"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+func TestAConfigOfRealServers(t *testing.T) {
+	type entry struct {
+		Command string   `json:"command,omitzero"`
+		Args    []string `json:"args,omitzero"`
+		URL     string   `json:"url,omitzero"`
+		Mode    string   `json:"mode,omitzero"`
+	}
+	everything, goSDK := peers.EverythingStdio(t), peers.GoSDK.Stdio(t)
+	path := filepath.Join(t.TempDir(), "mcp.json")
+	file := must(jsonx.Marshal(map[string]map[string]entry{"mcpServers": {
+		"dari":       {Command: testenv.Build(t, "examples/repotools")},
+		"everything": {Command: everything[0], Args: everything[1:]},
+		"gosdk":      {Command: goSDK[0], Args: goSDK[1:], Mode: "legacy"},
+		"mcpgo":      {URL: peers.MCPGo.HTTP(t).Default},
+		"missing":    {Command: filepath.Join(t.TempDir(), "none")},
+	}}))
+	if err := os.WriteFile(path, file, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	config := host.Config{Patience: 5 * time.Minute, Client: client.Config{
+		Cache: client.CacheConfig{Dir: t.TempDir()},
+		Elicit: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+			return &mcp.ElicitResult{Action: mcp.Accept, Content: []byte(`{"ok":true}`)}, nil
+		},
+	}}
+	var fingerprints []string
+	for range 2 { // cold, then warm
+		h := open(t, config, must(host.Load(path))...)
+		snapshot := must(h.Snapshot(t.Context()))
+		fingerprints = append(fingerprints, snapshot.Fingerprint())
+		for _, name := range []string{"dari", "gosdk", "mcpgo"} {
+			if got := must(snapshot.Call(t.Context(), name+"__delete_repo", []byte(`{"name":"x"}`))).Text(); got != "deleted" {
+				t.Errorf("%s: got %q", name, got)
+			}
+		}
+		var steps []float64
+		must(snapshot.Call(t.Context(), "everything__trigger-long-running-operation", []byte(`{"duration":0.02,"steps":2}`),
+			client.Options{Progress: func(p mcp.Progress) { steps = append(steps, p.Progress) }}))
+		wantEqual(t, steps, 1, 2)
+		if states := states(h); slices.Index(states, host.Failed) != 4 || slices.Contains(states, host.Starting) {
+			t.Errorf("got %+v", h.Status())
+		}
+		for _, api := range allAPIs {
+			must(snapshot.Export(api))
+		}
+		h.Close()
+	}
+	wantEqual(t, fingerprints[:1], fingerprints[1])
+}
