@@ -42,13 +42,32 @@ func (a *app) parseCall(cmd *cobra.Command, args []string) (_ *toolCall, err err
 		return nil, usagef("TOOL is missing before the arguments; `dari tools TARGET` lists the tools")
 	}
 	if call.pairs, err = input.ParsePairs(args[1:]); err == nil && object.Changed {
-		call.arguments, err = input.ReadObject(object.Value.String(), os.Stdin)
+		call.arguments, err = input.ReadObject(object.Value.String(), stdinReader{cmd.Context()})
 	}
 	if err != nil {
 		return nil, usagef("%w", err)
 	}
 	a.secrets.AddMembers(call.arguments)
 	return call, nil
+}
+
+// A stdinReader gives up when its context ends, so that one Ctrl-C is enough.
+type stdinReader struct{ ctx context.Context }
+
+func (r stdinReader) Read(p []byte) (int, error) {
+	var n int
+	buffer, done := make([]byte, len(p)), make(chan error, 1)
+	go func() {
+		var err error
+		n, err = os.Stdin.Read(buffer)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return copy(p, buffer[:n]), err
+	case <-r.ctx.Done():
+		return 0, r.ctx.Err()
+	}
 }
 
 // prepare completes a call's arguments from the tool's schema, unless --args has them all.

@@ -102,6 +102,13 @@ func TestNothingIsConfirmedUnasked(t *testing.T) {
 	}
 }
 
+func TestCallFollowsATask(t *testing.T) {
+	sh, s := newShell(t), serveShop(t, server.Config{})
+	sh.run(2, "call", s.URL, "close_task").says("--answer ok=")
+	mustContain(t, s.seen(), "tasks/cancel")
+	sh.run(0, "call", s.URL, "close_task", "--answer", "ok=true").is("closed\n").says("following task ")
+}
+
 func TestCallsEveryPeer(t *testing.T) {
 	for _, peer := range peers.All {
 		t.Run(string(peer), func(t *testing.T) {

@@ -20,6 +20,7 @@ import (
 	"github.com/dari-mcp/dari/internal/testenv"
 	"github.com/dari-mcp/dari/mcp"
 	"github.com/dari-mcp/dari/server"
+	"github.com/dari-mcp/dari/tasks"
 )
 
 const (
@@ -94,6 +95,9 @@ func newShop(config server.Config) *shop {
 	})
 	s.Server = server.New(config)
 	s.addTools()
+	runner := tasks.Enable(s.Server, tasks.Config{})
+	tasks.AddTool(runner, server.Tool{Name: "wait_task"}, tasks.Required, s.wait)
+	tasks.AddTool(runner, server.Tool{Name: "close_task"}, tasks.Required, s.closeShop)
 	server.AddResource(s.Server, server.Resource{URI: "shop://sign", Description: hostile}, func(context.Context, server.Read) (string, error) {
 		return hostile, nil
 	})

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"time"
 
@@ -49,6 +50,12 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.BoolVar(&a.flags.trace, "trace", false, "show the wire on stderr, with secrets hidden")
 	flags.BoolVarP(&a.flags.quiet, "quiet", "q", false, "show neither progress nor the server's logs")
 	flags.BoolVar(&a.flags.noCache, "no-cache", false, "neither use nor keep what is remembered about servers")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if strings.Contains(cmd.Use, "TARGET") && strings.HasPrefix(err.Error(), "unknown") {
+			return fmt.Errorf("%w; if it is the server's, put the whole command line in quotes", err)
+		}
+		return err
+	})
 	completeFlag(root, "mode", string(client.Auto), string(client.Legacy), string(mcp.Latest))
 	root.AddCommand(
 		a.infoCommand(),

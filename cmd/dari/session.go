@@ -18,6 +18,7 @@ import (
 	"github.com/dari-mcp/dari/internal/cli/form"
 	"github.com/dari-mcp/dari/internal/jsonx"
 	"github.com/dari-mcp/dari/mcp"
+	"github.com/dari-mcp/dari/tasks"
 )
 
 // A session is one command's connection to its target.
@@ -52,6 +53,7 @@ func (a *app) withServer(ctx context.Context, text string, run func(context.Cont
 		return nil, context.Canceled
 	}
 	t.config.ElicitURL = t.config.Elicit
+	t.config.Middleware = append(t.config.Middleware, tasks.Await(a.taskAnnouncer()))
 	s := &session{app: a, target: t}
 	if s.client, err = client.Connect(ctx, t.target, t.config); err != nil {
 		return err
@@ -65,6 +67,17 @@ func (a *app) withServer(ctx context.Context, text string, run func(context.Cont
 		a.warnf("the server never asked for --answer %s", strings.Join(unused, ", "))
 	}
 	return err
+}
+
+// taskAnnouncer returns a function that names each task once. A task's messages arrive as progress.
+func (a *app) taskAnnouncer() func(*tasks.Task) {
+	var current string
+	return func(task *tasks.Task) {
+		if task.ID != current && !a.flags.quiet {
+			a.stderr.Printf("following task %s\n", display.Line(task.ID))
+		}
+		current = task.ID
+	}
 }
 
 // terminal returns stdin if a person can both see questions and answer them.

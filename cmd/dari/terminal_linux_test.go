@@ -105,6 +105,8 @@ func TestCtrlCCancelsTheCall(t *testing.T) {
 		sh.open("call", s.URL, "wait", "--mode", mode).await("[#####---------------] 1/4 waiting").press(ctrlC).exits(130)
 		testenv.Eventually(t, "the handler's cancellation", func() bool { return strings.Contains(s.seen(), "CANCELLED") })
 	}
+	sh.open("call", s.URL, "wait_task").await("waiting").press(ctrlC).exits(130)
+	testenv.Eventually(t, "the task's cancellation", func() bool { return strings.Contains(s.seen(), "CANCELLED") })
 }
 
 func TestTerminalTables(t *testing.T) {

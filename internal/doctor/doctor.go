@@ -2,6 +2,7 @@
 package doctor
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -61,7 +62,7 @@ func pass(evidence string, args ...any) Finding { return found(Pass, "", evidenc
 func skip(evidence string, args ...any) Finding { return found(Skip, "", evidence, args...) }
 
 const (
-	minPatience    = 3 * time.Second
+	minPatience    = 5 * time.Second
 	requestTimeout = 30 * time.Second
 )
 
@@ -119,34 +120,48 @@ func Run(ctx context.Context, cfg Config) ([]Finding, error) {
 	return findings, ctx.Err()
 }
 
-// survey connects as an ordinary client would, and reads the lists.
+// survey finds the newest era that the server speaks, and reads the lists in it.
 func (e *exam) survey(ctx context.Context) error {
 	start := time.Now()
-	e.mode = client.Auto
-	c, err := e.connect(ctx, e.URL, e.Client)
-	if err != nil && !errors.Is(err, mcp.ErrUnauthorized) && e.URL != "" {
-		e.mode = client.Legacy // the probe itself may be what the server cannot take
-		var legacyErr error
-		if c, legacyErr = e.connect(ctx, e.URL, e.Client); legacyErr == nil {
-			err = nil
-		}
-	}
+	c, err := e.connectAnyhow(ctx)
 	if err != nil {
 		return err
 	}
 	e.patience = max(minPatience, 3*time.Since(start))
 	e.version, e.offers = c.ProtocolVersion(), c.Capabilities()
+	c.Close()
+
+	// A client hedges its probe with initialize; only a probe by itself shows how the server meets one.
+	wait := e.patience
 	if e.modern() {
-		// A probe may be hedged with initialize, which can hold a process to the legacy era.
-		c.Close()
-		e.mode = client.Mode(e.version)
-		if c, err = e.connect(ctx, e.URL, e.Client); err != nil {
-			return err
-		}
+		wait = e.ample()
+	}
+	e.discover = e.exchange(ctx, wait, modernRequest(mcp.MethodDiscover))[0]
+	if e.mode = client.Legacy; e.modern() || bytes.Contains(e.discover.member("supportedVersions"), []byte(mcp.Latest)) {
+		e.version, e.mode = mcp.Latest, client.Mode(mcp.Latest)
+	}
+	if c, err = e.connect(ctx, e.URL, e.Client); err != nil {
+		return err
 	}
 	defer c.Close()
 	return e.readLists(ctx, c)
 }
+
+// connectAnyhow tries the handshake too, since an HTTP server may fail at the probe itself.
+func (e *exam) connectAnyhow(ctx context.Context) (*client.Client, error) {
+	c, err := e.connect(ctx, e.URL, e.Client)
+	if err == nil || errors.Is(err, mcp.ErrUnauthorized) || e.URL == "" {
+		return c, err
+	}
+	e.mode = client.Legacy
+	if c, legacyErr := e.connect(ctx, e.URL, e.Client); legacyErr == nil {
+		return c, nil
+	}
+	return nil, err
+}
+
+// ample is the time allowed for an answer that is expected.
+func (e *exam) ample() time.Duration { return max(requestTimeout, e.patience) }
 
 func (e *exam) connect(ctx context.Context, url string, cfg client.Config) (*client.Client, error) {
 	cfg.Mode = e.mode
@@ -175,8 +190,13 @@ func some(items []string) string {
 // excerpt shortens a server's text.
 func excerpt(text string) string {
 	const most = 160
-	if runes := []rune(strings.Join(strings.Fields(text), " ")); len(runes) > most {
-		return string(runes[:most]) + "…"
+	text = strings.Join(strings.Fields(text), " ")
+	if len(text) <= most {
+		return text
 	}
-	return strings.Join(strings.Fields(text), " ")
+	// Whole words only: the start of a secret would not be recognised and hidden.
+	if end := strings.LastIndexAny(text[:most], ` ,"`); end > 0 {
+		return text[:end] + "…"
+	}
+	return strings.ToValidUTF8(text[:most], "") + "…"
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/dari-mcp/dari/internal/jsonx"
 	"github.com/dari-mcp/dari/internal/wire"
 	"github.com/dari-mcp/dari/mcp"
+	"github.com/dari-mcp/dari/server"
 )
 
 const (
@@ -157,6 +158,19 @@ func TestFaults(t *testing.T) {
 			expect(t, c.config, c.want...)
 		})
 	}
+}
+
+func TestAServerThatFailsAtTheProbe(t *testing.T) {
+	legacy := server.New(server.Config{Name: "old"})
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get(wire.HeaderMethod) == mcp.MethodDiscover {
+			http.Error(w, "oops", http.StatusInternalServerError)
+			return
+		}
+		legacy.ServeHTTP(w, r)
+	}))
+	defer web.Close()
+	expect(t, doctor.Config{URL: web.URL}, "eras fail legacy only", "probe fail HTTP 500", "origin pass")
 }
 
 // TestMain lets the test binary stand in for a legacy server that cannot take a probe, and lists its process id.

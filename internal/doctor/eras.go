@@ -47,16 +47,19 @@ var rejections = []rejection{
 
 func (e *exam) faults(r rejection) (faults []fault) {
 	for _, f := range r.faults {
-		if e.modern() && (e.URL != "" || !f.httpOnly) {
+		if e.URL != "" || !f.httpOnly {
 			faults = append(faults, f)
 		}
 	}
 	return faults
 }
 
-// knock opens as each era would, and sends the bad requests.
+// knock opens as a legacy client would, and then sends a modern server the bad requests.
 func (e *exam) knock(ctx context.Context) {
-	e.initialize = e.exchange(ctx, initializeRequest())[0]
+	e.initialize = e.exchange(ctx, e.ample(), initializeRequest())[0]
+	if !e.modern() {
+		return
+	}
 	method := mcp.MethodDiscover
 	if e.offers.Tools != nil {
 		method = mcp.MethodListTools
@@ -69,8 +72,8 @@ func (e *exam) knock(ctx context.Context) {
 			requests = append(requests, req)
 		}
 	}
-	replies := e.exchange(ctx, requests...)
-	e.discover, replies, e.refusals = replies[0], replies[1:], map[string][]reply{}
+	replies := e.exchange(ctx, e.ample(), requests...)[1:]
+	e.refusals = map[string][]reply{}
 	for _, r := range rejections {
 		n := len(e.faults(r))
 		e.refusals[r.check], replies = replies[:n], replies[n:]

@@ -29,6 +29,7 @@ func (e *exam) do(ctx context.Context, method string, header http.Header, body [
 	}
 	maps.Copy(req.Header, e.Client.Header)
 	maps.Copy(req.Header, header)
+	req.Host = req.Header.Get("Host")
 	req.Header.Set("Accept", "application/json, text/event-stream")
 	if body != nil {
 		req.Header.Set("Content-Type", "application/json")
@@ -122,7 +123,7 @@ func (e *exam) origin(ctx context.Context) Finding {
 	if e.oldTransport() {
 		r = e.peek(ctx, http.MethodGet, req.header)
 	} else {
-		r = e.exchange(ctx, req)[0]
+		r = e.exchange(ctx, e.ample(), req)[0]
 	}
 	const fix = "Answer 403 to any Origin that is not on an allow-list, or a web page can reach the server through its visitor's browser. In Dari: server.Config.AllowedOrigins."
 	status := Warn
@@ -146,7 +147,7 @@ func (e *exam) buffering(ctx context.Context) Finding {
 	case e.modern():
 		req := modernRequest(mcp.MethodListen)
 		req.Extra = []byte(`{"notifications":{"toolsListChanged":true}}`)
-		listen := e.exchange(ctx, req)[0]
+		listen := e.exchange(ctx, e.patience, req)[0]
 		if errors.Is(listen.err, errSilent) {
 			return found(Fail, fix, "subscriptions/listen is to be acknowledged at once, and got %s", listen)
 		}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/dari-mcp/dari/client"
 	"github.com/dari-mcp/dari/internal/child"
@@ -82,7 +83,7 @@ func (r reply) member(name string) []byte {
 }
 
 // exchange sends requests one after another: on stdio, all to one new process.
-func (e *exam) exchange(ctx context.Context, requests ...request) []reply {
+func (e *exam) exchange(ctx context.Context, limit time.Duration, requests ...request) []reply {
 	send := e.post
 	if e.URL == "" {
 		p := e.startPipe(ctx)
@@ -92,10 +93,10 @@ func (e *exam) exchange(ctx context.Context, requests ...request) []reply {
 	replies := make([]reply, len(requests))
 	for i, req := range requests {
 		req.ID = mcp.ID(strconv.Itoa(i + 1))
-		wait, cancel := context.WithTimeout(ctx, e.patience)
+		wait, cancel := context.WithTimeout(ctx, limit)
 		replies[i] = send(wait, req)
 		if replies[i].err != nil && wait.Err() != nil {
-			replies[i].err = fmt.Errorf("%w in %.0f s", errSilent, e.patience.Seconds())
+			replies[i].err = fmt.Errorf("%w in %.0f s", errSilent, limit.Seconds())
 		}
 		cancel()
 	}

@@ -46,7 +46,7 @@ func TestSecrets(t *testing.T) {
 	secrets.Add("Bearer header-value")
 	secrets.AddSettings("GITHUB_TOKEN=from-environment", "OPENAI_KEY=another-one", "HOME=/home/reader", "PWD=/home/reader",
 		"DB=postgres://me:in-userinfo@db/x")
-	secrets.AddArguments([]string{"--api-key", "after-flag", "--token=with-equals", "http://localhost/?page=visible&key=in%20query", "--port", "123456"})
+	secrets.AddArguments([]string{"--api-key", "after-flag", "--token=with-equals", "http://localhost/?page=visible&key=in%20query", "--port", "123456", "key=visible"})
 	got := secrets.Hide("header-value from-environment another-one in-userinfo after-flag with-equals in%20query in query /home/reader visible 123456")
 	if want := strings.Repeat(display.Hidden+" ", 8) + "/home/reader visible 123456"; got != want {
 		t.Errorf("got %q, want %q", got, want)

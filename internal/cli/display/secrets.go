@@ -20,7 +20,7 @@ const minSecretLength = 6
 var (
 	secretName = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(?i)(token|secret|passw(or)?d|passphrase|credentials?|authorization|cookie|signature|dpop|` +
-			`(api|access|private|secret|state)[-_]?keys?|session[-_]?id|requestState|^-*key|^sig|(^|[-_])(auth|pass|pat))$|(?-i:_KEY)$`)
+			`(api|access|private|secret|state)[-_]?keys?|session[-_]?id|requestState|^-+(key|sig)|(^|[-_])(auth|pass|pat))$|(?-i:_KEY)$`)
 	})
 	jsonMember = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`"([\w./-]+)"\s*:\s*("(?:[^"\\]|\\.)*"|-?\d[\d.]*)`)
@@ -82,7 +82,7 @@ func (s *Secrets) AddArguments(args []string) {
 		if _, query, ok := strings.Cut(arg, "?"); ok {
 			for pair := range strings.SplitSeq(query, "&") {
 				plain, _ := url.QueryUnescape(pair)
-				s.AddSettings(pair, plain)
+				s.AddSettings("-"+pair, "-"+plain) // as in a flag, a bare "key" is a secret
 			}
 		}
 		if i > 0 && strings.HasPrefix(args[i-1], "-") && !strings.Contains(args[i-1], "=") {

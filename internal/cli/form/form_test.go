@@ -96,7 +96,7 @@ func TestTerminal(t *testing.T) {
 		{bare, "", "\nn\n", "decline", ""},
 		{visit, "", "yes\n", "accept", "imitate"},
 		{profile, "", "A\nAl\n3\n\n2\n1\ny\n", `accept{"name":"Al","age":30,"color":"#0f0","sizes":["1"]}`, "2) Green (#0f0)"},
-		{profile, "age=40", "Al\n\n\nedit\nBo\n\n\n\ny\n", `accept{"name":"Bo","age":40}`, `["Al"]`},
+		{profile, "age=40", "Al\n\n\nedit\nBo\n\n\n\ny\n", `accept{"name":"Bo","age":40}`, "[Al]"},
 	} {
 		asker, out := newAsker(t, c.answers, strings.NewReader(c.typed))
 		if got := ask(t, asker, c.q); got != c.want || !strings.Contains(out.String(), c.shown) {

@@ -10,7 +10,10 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/dari-mcp/dari/internal/cli/display"
+	"github.com/dari-mcp/dari/internal/jsonx"
 	"github.com/dari-mcp/dari/mcp"
 )
 
@@ -73,7 +76,7 @@ func (a *Asker) fillAndReview(ctx context.Context, fields []*field) error {
 		}
 		var rows [][]string
 		for _, f := range fields {
-			rows = append(rows, []string{"", cmp.Or(f.title, f.name), cmp.Or(string(f.current()), "(empty)")})
+			rows = append(rows, []string{"", cmp.Or(f.title, f.name), cmp.Or(plain(f.current()), "(empty)")})
 		}
 		a.out.Printf("\n")
 		a.out.Table(nil, rows)
@@ -139,9 +142,20 @@ func (f *field) prompt() string {
 	}
 	prompt := fmt.Sprintf("%s (%s)", cmp.Or(f.title, f.name), hint)
 	if value := f.current(); value != nil {
-		prompt += " [" + string(value) + "]"
+		prompt += " [" + plain(value) + "]"
 	}
 	return prompt + ":"
+}
+
+// plain writes a value as it would be typed.
+func plain(value jsontext.Value) string {
+	if s, ok := jsonx.Unquote(value); ok {
+		return s
+	}
+	if value.Kind() == '[' {
+		return strings.Join(texts(value), ", ")
+	}
+	return string(value)
 }
 
 // pick asks until one of the words, or its first letter, is typed. "no" declines.
