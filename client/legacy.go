@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/dari-mcp/dari/internal/downgrade"
 	"github.com/dari-mcp/dari/internal/jsonx"
 	"github.com/dari-mcp/dari/internal/wire"
 	"github.com/dari-mcp/dari/mcp"
@@ -207,7 +208,7 @@ func (s *session) answer(ctx context.Context, ask mcp.AskFunc, question mcp.Inpu
 	answers, err := ask(ctx, map[string]mcp.InputRequest{key: question})
 	if err == nil {
 		if err = checkObject("the answer", answers[key]); err == nil && len(answers[key]) > 0 {
-			return answers[key], nil
+			return downgrade.Answer(s.c.ProtocolVersion(), question.Method, answers[key])
 		}
 	}
 	s.c.config.Logger.Warn("a question from the server has no answer", "method", question.Method, "reason", err)

@@ -91,7 +91,7 @@ func connect(t testing.TB, target client.Target, config client.Config) *client.C
 }
 
 // Call is client.Call for a call that must succeed: an error ends the test.
-func Call[Out, In any](t testing.TB, c *client.Client, tool string, args In) Out {
+func Call[Out any](t testing.TB, c *client.Client, tool string, args any) Out {
 	t.Helper()
 	out, err := client.Call[Out](t.Context(), c, tool, args)
 	if err != nil {

@@ -13,3 +13,12 @@ func TestClient(t *testing.T) {
 		t.Run(version, func(t *testing.T) { conformance.Client(t, program, version, nil) })
 	}
 }
+
+// TestServer runs every version against one process with default settings.
+func TestServer(t *testing.T) {
+	addr := testenv.FreeAddr(t)
+	testenv.Serve(t, addr, []string{testenv.Build(t, "internal/conformance/server"), "-http", addr})
+	for _, version := range conformance.Versions {
+		t.Run(version, func(t *testing.T) { conformance.Server(t, "http://"+addr+"/mcp", version, nil) })
+	}
+}

@@ -2,6 +2,8 @@ package downgrade
 
 import (
 	"crypto/rand"
+	"slices"
+	"strings"
 
 	"github.com/dari-mcp/dari/internal/jsonx"
 	"github.com/dari-mcp/dari/mcp"
@@ -45,6 +47,34 @@ func Question(v mcp.Version, q mcp.InputRequest) ([]byte, error) {
 	return q.Params, nil
 }
 
+// Answer returns a client's answer to a pushed question, or why it cannot be
+// sent. Before 2025-11-25 a sampled message is one block, so texts are joined.
+func Answer(v mcp.Version, method string, answer []byte) ([]byte, *mcp.Error) {
+	if method != mcp.MethodSample || !v.Legacy() || v >= mcp.Version20251125 {
+		return answer, nil
+	}
+	blocks := slices.Collect(jsonx.Elements(asArray(jsonx.Member(answer, "content"))))
+	if len(blocks) == 1 {
+		return jsonx.With(answer, "content", content(v, blocks[0])), nil
+	}
+	texts := make([]string, len(blocks))
+	for i, block := range blocks {
+		if text(block, "type") != string(mcp.ContentText) {
+			return nil, mcp.Errorf(mcp.CodeInternalError, "The model's message has several blocks, not all text, which MCP %s cannot carry", v)
+		}
+		texts[i] = text(block, "text")
+	}
+	return jsonx.With(answer, "content", textBlock(strings.Join(texts, "\n"))), nil
+}
+
+// asArray returns the content of a sampled message as an array of blocks.
+func asArray(blocks []byte) []byte {
+	if len(blocks) > 0 && blocks[0] == '{' {
+		return join([][]byte{blocks})
+	}
+	return blocks
+}
+
 // form spells titled choices the old way, and refuses multiple choice.
 func form(v mcp.Version, params []byte) (_ []byte, err error) {
 	field := func(schema []byte) []byte {
@@ -71,11 +101,7 @@ func form(v mcp.Version, params []byte) (_ []byte, err error) {
 func singleBlocks(v mcp.Version, messages []byte) []byte {
 	var split [][]byte
 	for message := range jsonx.Elements(messages) {
-		blocks := jsonx.Member(message, "content")
-		if len(blocks) > 0 && blocks[0] == '{' {
-			blocks = join([][]byte{blocks})
-		}
-		for block := range jsonx.Elements(blocks) {
+		for block := range jsonx.Elements(asArray(jsonx.Member(message, "content"))) {
 			split = append(split, jsonx.With(message, "content", content(v, block)))
 		}
 	}

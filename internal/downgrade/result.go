@@ -57,8 +57,11 @@ func content(v mcp.Version, block []byte) []byte {
 	if kind == mcp.ContentLink {
 		description = fmt.Sprintf("[%s](%s)", text(block, "name"), text(block, "uri"))
 	}
-	replacement := append(jsonx.AppendQuote([]byte(`{"type":"text","text":`), description), '}')
-	return jsonx.With(replacement, "annotations", jsonx.Member(block, "annotations"))
+	return jsonx.With(textBlock(description), "annotations", jsonx.Member(block, "annotations"))
+}
+
+func textBlock(text string) []byte {
+	return append(jsonx.AppendQuote([]byte(`{"type":"text","text":`), text), '}')
 }
 
 // Tools rewrites the body of a tools/list result, alike for every version.

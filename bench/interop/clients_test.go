@@ -1,0 +1,131 @@
+package interop_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/internal/peers"
+	"github.com/dari-mcp/dari/internal/testenv"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// A probe is a step, with pieces that its outcome must hold. The outcome is
+// written as JSON with sorted names.
+type probe struct {
+	step peers.Step
+	want []string
+}
+
+func expect(step peers.Step, want ...string) probe { return probe{step, want} }
+
+func request(method, params string) peers.Step {
+	return peers.Step{Method: method, Params: []byte(params)}
+}
+
+func serve(t *testing.T, program string, flags ...string) string {
+	addr := testenv.FreeAddr(t)
+	testenv.Serve(t, addr, append([]string{program, "-http", addr}, flags...))
+	return "http://" + addr
+}
+
+// withEachClient runs the probes against one of Dari's programs, with every
+// peer's client, on every transport and in each era that the peer has.
+func withEachClient(t *testing.T, dir string, sse bool, progress int, probes ...probe) {
+	program := testenv.Build(t, dir)
+	base := serve(t, program)
+	for _, peer := range peers.All {
+		jobs := map[string]peers.Job{
+			"stdio/legacy": {Command: []string{program}, Legacy: true},
+			"http/legacy":  {URL: base + "/mcp", Legacy: true},
+		}
+		if peer.Modern() {
+			jobs["stdio/auto"] = peers.Job{Command: []string{program}}
+			jobs["http/auto"] = peers.Job{URL: base + "/mcp"}
+		}
+		// mcp-go's client takes no requests on HTTP+SSE.
+		if sse {
+			jobs["sse/legacy"] = peers.Job{SSE: base + "/sse", Legacy: true}
+		}
+		for name, job := range jobs {
+			t.Run(string(peer)+"/"+name, func(t *testing.T) {
+				equal(t, "progress notifications", run(t, peer, job, probes).Progress, progress)
+			})
+		}
+	}
+}
+
+func run(t *testing.T, peer peers.Peer, job peers.Job, probes []probe) peers.Report {
+	for _, p := range probes {
+		job.Steps = append(job.Steps, p.step)
+	}
+	report := peer.Run(t, job)
+	version := mcp.Latest
+	if job.Legacy {
+		version = mcp.LatestLegacy
+	}
+	equal(t, "version", mcp.Version(report.Version), version)
+	for i, p := range probes {
+		got := string(must(jsonx.Canonical(must(jsonx.Marshal(report.Outcomes[i]))(t)))(t))
+		for _, want := range p.want {
+			if !strings.Contains(got, want) {
+				t.Errorf("%s %s:\n got %.1000s\nwant %s", p.step.Method, p.step.Params, got, want)
+			}
+		}
+	}
+	return report
+}
+
+func TestPeerClientsWithEveryFeature(t *testing.T) {
+	withEachClient(t, "internal/conformance/server", true, 3,
+		expect(request("tools/list", `{}`), `"name":"test_simple_text"`, `"$anchor":"addressDef"`),
+		expect(peers.Call("test_tool_with_progress", `{}`), `"text":"done"`),
+		expect(peers.Call("test_multiple_content_types", `{}`), `"type":"text"`, `"type":"image"`, `"type":"resource"`),
+		expect(peers.Call("test_audio_content", `{}`), `"mimeType":"audio/wav"`),
+		expect(peers.Call("test_error_handling", `{}`), `"isError":true`),
+		expect(peers.Call("test_header_argument", `{"region":" 서울 "}`), `"text":" 서울 "`),
+		expect(peers.Call("test_sampling", `{}`), `"isError":true`, "prompt"),
+		expect(peers.Call("no_such_tool", `{}`), `"error":`, "no_such_tool"),
+		expect(peers.Call("test_sampling", `{"prompt":"hi"}`), `"text":"sampled"`),
+		expect(peers.Call("test_input_required_result_multi_round", `{}`).Answering(`{"action":"accept","content":{"name":"Dari","color":"blue"}}`),
+			`"questions":["Your name?","Your colour?"]`, `"text":"Dari likes blue"`),
+		expect(request("resources/list", `{}`), `"uri":"test://static-text"`),
+		expect(request("resources/templates/list", `{}`), `"uriTemplate":"test://template/{id}/data"`),
+		expect(request("resources/read", `{"uri":"test://static-binary"}`), `"blob":"iVBOR`),
+		expect(request("resources/read", `{"uri":"test://template/7/data"}`), `"text":"item 7"`),
+		expect(request("resources/read", `{"uri":"test://nothing"}`), `"error":`),
+		expect(request("prompts/list", `{}`), `"name":"test_simple_prompt"`),
+		expect(request("prompts/get", `{"name":"test_prompt_with_arguments","arguments":{"arg1":"a","arg2":"b"}}`), `"text":"a and b"`),
+	)
+}
+
+// The bookshop's result is an array, which a legacy client cannot take as it
+// is. The list comes first so that clients check the result against its schema.
+func TestPeerClientsWithBookshop(t *testing.T) {
+	withEachClient(t, "examples/bookshop", false, 0,
+		expect(request("tools/list", `{}`), `"name":"search_books"`, `"outputSchema":`),
+		expect(peers.Call("search_books", `{"query":"dune"}`), `"structuredContent":`, `"title":"Dune"`),
+	)
+}
+
+func TestPeerClientsConfirm(t *testing.T) {
+	remove := peers.Call("delete_repo", `{"name":"old"}`)
+	const once = `"questions":["Delete old?"]`
+	withEachClient(t, "examples/repotools", false, 0,
+		expect(remove.Answering(`{"action":"accept","content":{"ok":true}}`), once, `"text":"deleted"`),
+		expect(remove.Answering(`{"action":"accept","content":{"ok":false}}`), once, `"text":"kept"`),
+		expect(remove.Answering(`{"action":"decline"}`), once, `"text":"kept"`),
+		expect(remove.Answering(`{"action":"cancel"}`), once, `"text":"kept"`),
+	)
+}
+
+func TestPeerClientsWithAModernOnlyServer(t *testing.T) {
+	url := serve(t, testenv.Build(t, "examples/repotools"), "-modern-only") + "/mcp"
+	for _, peer := range peers.All {
+		if peer.Modern() {
+			t.Run(string(peer), func(t *testing.T) {
+				run(t, peer, peers.Job{URL: url}, []probe{expect(request("tools/list", `{}`), `"name":"delete_repo"`)})
+			})
+		}
+	}
+}
