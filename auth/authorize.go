@@ -45,9 +45,8 @@ func (c *Client) Login(ctx context.Context, serverURL string) error {
 
 // provoke returns the server's challenge to a harmless request, or the zero challenge if it has none.
 func (s *session) provoke(ctx context.Context, n network) (challenge, error) {
-	transport := n.transport.Clone()
-	transport.DisableKeepAlives = true
-	client := httpClient(transport)
+	defer n.transport.CloseIdleConnections()
+	client := httpClient(n.transport)
 	client.CheckRedirect = func(next *http.Request, via []*http.Request) error {
 		if len(via) > maxRedirects || !sameOrigin(next.URL, s.url) {
 			return http.ErrUseLastResponse
@@ -169,8 +168,8 @@ func (f *flow) discover(ctx context.Context) (err error) {
 	if required == "" && chosen.ClientID != "" && chosen.ClientID == f.last.Client.ID {
 		required = f.last.Client.Issuer
 	}
-	if u, err := parseWeb(chosen.Issuer); err == nil {
-		f.guard = f.guard.around(ctx, u, netip.Addr{}) // the user named this one, not the server
+	if chosen.Issuer != "" {
+		f.guard = f.guard.trusting(ctx, chosen.Issuer)
 	}
 	issuer := required
 	if f.resource != nil {

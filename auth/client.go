@@ -15,7 +15,7 @@ import (
 	"sync"
 )
 
-// NoResource, as Config.Resource, leaves the resource parameter out of all requests.
+// NoResource is the Config.Resource that leaves the resource parameter out of all requests.
 const NoResource = "none"
 
 // Config says how a [Client] gets tokens. With neither Prompt nor Grant, it only uses and refreshes stored ones.

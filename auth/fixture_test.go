@@ -155,11 +155,12 @@ func (s *site) mustCall(c *auth.Client, scopes string) string {
 	return id
 }
 
-func (s *site) mustFail(c *auth.Client, scopes, want string) error {
+// mustFail returns the error's text.
+func (s *site) mustFail(c *auth.Client, scopes, want string) string {
 	s.t.Helper()
 	_, err := s.call(c, scopes)
 	wantUnauthorized(s.t, err, want)
-	return err
+	return err.Error()
 }
 
 func wantUnauthorized(t *testing.T, err error, want string) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"net/url"
 )
 
@@ -90,10 +89,6 @@ func (e Enterprise) form(ctx context.Context, f *flow) (url.Values, error) {
 	if err := f.needClient(); err != nil {
 		return nil, err
 	}
-	provider, err := parseWeb(e.TokenURL)
-	if err != nil {
-		return nil, err
-	}
 	assertion, err := e.Assertion(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("getting the user's assertion: %w", err)
@@ -103,7 +98,7 @@ func (e Enterprise) form(ctx context.Context, f *flow) (url.Values, error) {
 		subjectType = "saml2"
 	}
 	client := credentials{ID: e.ClientID, Secret: e.ClientSecret, Method: secretMethod(e.ClientSecret, []string{methodPost})}
-	grant, err := requestToken(ctx, f.guard.around(ctx, provider, netip.Addr{}), e.TokenURL, client, f.withScope(url.Values{
+	grant, err := requestToken(ctx, f.guard.trusting(ctx, e.TokenURL), e.TokenURL, client, f.withScope(url.Values{
 		"grant_type":           {"urn:ietf:params:oauth:grant-type:token-exchange"},
 		"requested_token_type": {tokenTypePrefix + "id-jag"},
 		"subject_token_type":   {tokenTypePrefix + subjectType},
@@ -112,11 +107,11 @@ func (e Enterprise) form(ctx context.Context, f *flow) (url.Values, error) {
 		"resource":             {f.resource.Resource},
 	}))
 	if err != nil {
-		return nil, fmt.Errorf("exchanging the user's assertion at %s: %w", display(provider), err)
+		return nil, fmt.Errorf("exchanging the user's assertion at the identity provider: %w", err)
 	}
 	// Any other kind of token could be good elsewhere, and must not reach the server's issuer.
 	if grant.Extra("issued_token_type") != tokenTypePrefix+"id-jag" {
-		return nil, fmt.Errorf("%s did not issue an identity assertion grant", display(provider))
+		return nil, errors.New("the identity provider did not issue an identity assertion grant")
 	}
 	return url.Values{"grant_type": {jwtBearerGrant}, "assertion": {grant.AccessToken}}, nil
 }

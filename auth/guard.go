@@ -26,7 +26,7 @@ func newNetwork(transport *http.Transport) network {
 	if transport == nil {
 		transport = &http.Transport{Proxy: http.ProxyFromEnvironment}
 	}
-	return network{transport, net.DefaultResolver.LookupNetIP}
+	return network{transport.Clone(), net.DefaultResolver.LookupNetIP}
 }
 
 func (n network) resolve(ctx context.Context, host string) ([]netip.Addr, error) {
@@ -48,8 +48,8 @@ func (n network) proxyFor(u *url.URL) (*url.URL, error) {
 }
 
 // around returns the guard for what the server at u says. peer is the address that
-// answered, if known. The least private evidence counts, so that a name cannot gain
-// reach by changing its DNS answer after the connection was made.
+// answered, if known. Unless DNS confirms it, the least private evidence counts, so that
+// a name cannot gain reach by changing its answer after the connection was made.
 func (n network) around(ctx context.Context, u *url.URL, peer netip.Addr) guard {
 	if z, known := zoneOfName(u.Hostname()); known {
 		return guard{n, z}
@@ -63,9 +63,27 @@ func (n network) around(ctx context.Context, u *url.URL, peer netip.Addr) guard 
 	}
 	z := zoneOf(cmp.Or(peer, addrs[0]))
 	for _, addr := range addrs {
+		if addr.Unmap() == peer.Unmap() {
+			return guard{n, zoneOf(peer)}
+		}
 		z = z.meet(zoneOf(addr))
 	}
 	return guard{n, z}
+}
+
+// trusting returns the guard for a URL from the user's own configuration, which may
+// reach as far as the most private of its addresses.
+func (n network) trusting(ctx context.Context, configured string) guard {
+	g := guard{n, public}
+	if u, err := parseWeb(configured); err == nil {
+		addrs, _ := n.resolve(ctx, u.Hostname()) // the request itself reports a failure
+		for _, addr := range addrs {
+			if z := zoneOf(addr); z.reaches(g.home) {
+				g.home = z
+			}
+		}
+	}
+	return g
 }
 
 // A guard makes the requests that a server's metadata calls for, and refuses those

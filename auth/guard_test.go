@@ -58,10 +58,13 @@ func TestAddressGuard(t *testing.T) {
 	const inside = "https://inside.example.com"
 	type dns = map[string][]string
 	for name, p := range map[string]*pointing{
-		"all public":                {},
-		"private server and issuer": {issuer: inside, dns: dns{"mcp.example.com": {"10.0.0.8"}}},
-		"loopback peers":            {server: "http://127.0.0.1/mcp", issuer: "http://localhost", token: inside + "/token"},
-		"issuer named by the user":  {issuer: inside, token: inside + "/token", config: auth.Config{Issuer: inside}},
+		"all public":                                 {},
+		"private server and issuer":                  {issuer: inside, dns: dns{"mcp.example.com": {"10.0.0.8"}}},
+		"loopback peers":                             {server: "http://127.0.0.1/mcp", issuer: "http://localhost", token: inside + "/token"},
+		"issuer named by the user":                   {issuer: inside, token: inside + "/token", config: auth.Config{Issuer: inside}},
+		"server with a private and a public address": {dns: dns{"mcp.example.com": {privateIP + " 2001:db8::7"}}},
+		"named issuer with both": {
+			issuer: inside, config: auth.Config{Issuer: inside}, dns: dns{"inside.example.com": {"2001:db8::7 " + privateIP}}},
 
 		"resource metadata":     {metadata: inside + "/m", want: "private address", untouched: privateIP},
 		"issuer":                {issuer: inside, want: "private address", untouched: privateIP},

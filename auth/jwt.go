@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,7 +59,7 @@ func (v *verifier) verifyJWT(ctx context.Context, signed *jose.JSONWebSignature)
 }
 
 func (v *verifier) fetchKeys(ctx context.Context) ([]jose.JSONWebKey, error) {
-	g, location := v.guardFor(ctx, v.KeysURL), v.KeysURL
+	g, location := v.network.trusting(ctx, cmp.Or(v.KeysURL, v.URL)), v.KeysURL
 	if location == "" {
 		meta, err := discoverIssuer(ctx, g, v.URL)
 		if err != nil {

@@ -3,6 +3,7 @@ package auth_test
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -125,13 +126,11 @@ func TestAuthorizationResponseIsChecked(t *testing.T) {
 				redirect, err := oauthtest.Redirect(ctx, authURL)
 				base, query, _ := strings.Cut(redirect, "?")
 				response, _ := url.ParseQuery(query)
-				for name, values := range test.edit {
-					response[name] = values
-				}
+				maps.Copy(response, test.edit)
 				return base + "?" + response.Encode(), err
 			}})
-			if err := s.mustFail(c, "", test.want); strings.Contains(err.Error(), "LURE") {
-				t.Errorf("another issuer's text is shown: %v", err)
+			if text := s.mustFail(c, "", test.want); strings.Contains(text, "LURE") {
+				t.Errorf("another issuer's text is shown: %s", text)
 			}
 			equal(t, "token requests", len(s.issuer.Requests("/token")), 0)
 		})

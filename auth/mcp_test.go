@@ -131,7 +131,9 @@ func (s *site) bearer(user string) http.Header {
 func TestOneUserCannotConfirmForAnother(t *testing.T) {
 	s := newSite(t)
 	deleted := s.serveMCP(false)
-	config := client.Config{Elicit: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) { return nil, errors.ErrUnsupported }}
+	config := client.Config{Elicit: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+		return nil, errors.ErrUnsupported
+	}}
 	as := func(user string, req mcp.Request) (*mcp.Result, error) {
 		config.Header = s.bearer(user)
 		return s.connect(config).Handle(t.Context(), &req)

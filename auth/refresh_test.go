@@ -268,9 +268,9 @@ func TestDamagedFileIsReportedAndKept(t *testing.T) {
 		}
 		c := s.user(auth.Config{})
 		_, logoutErr := c.Logout(t.Context(), s.url)
-		for _, err := range []error{s.mustFail(c, "", s.file), c.Login(t.Context(), s.url), logoutErr} {
-			if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") {
-				t.Errorf("%s: got %v, want %q", contents, err, want)
+		for _, text := range []string{s.mustFail(c, "", s.file), fmt.Sprint(c.Login(t.Context(), s.url)), fmt.Sprint(logoutErr)} {
+			if !strings.Contains(text, want) || strings.Contains(text, "s3cret") {
+				t.Errorf("%s: got %s, want %q", contents, text, want)
 			}
 		}
 		after, _ := os.ReadFile(s.file)

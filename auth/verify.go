@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -176,15 +175,9 @@ func (v *verifier) isAudience(audience string) bool {
 	return sameOrigin(got, want) && trimmedPath(got) == trimmedPath(want) && got.RawQuery == want.RawQuery && got.Fragment == want.Fragment
 }
 
-// guardFor returns the guard for a configured URL, or if that is empty, for what the issuer's metadata names.
-func (v *verifier) guardFor(ctx context.Context, configured string) guard {
-	u, _ := url.Parse(cmp.Or(configured, v.URL)) // validated by Protect
-	return v.network.around(ctx, u, netip.Addr{})
-}
-
 func (v *verifier) introspect(ctx context.Context, token string) (_ Claims, err error) {
 	in := v.Introspection
-	g := v.guardFor(ctx, in.URL)
+	g := v.network.trusting(ctx, cmp.Or(in.URL, v.URL))
 	meta := v.metadata.Load()
 	if in.URL != "" {
 		meta = &issuerMetadata{IntrospectionURL: in.URL}
