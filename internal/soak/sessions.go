@@ -1,0 +1,59 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+)
+
+const (
+	initialize = `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"soak","version":"1"}}}`
+	ping       = `{"jsonrpc":"2.0","id":1,"method":"ping"}`
+)
+
+// abandonSessions begins count sessions and never ends them. One that stays in use must survive.
+func (s *subject) abandonSessions(ctx context.Context, count int) error {
+	web := &http.Client{Transport: newTransport()}
+	defer web.CloseIdleConnections()
+	post := func(ctx context.Context, session, body string, status int) (string, error) {
+		req, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url(), strings.NewReader(body))
+		if err != nil {
+			return "", err
+		}
+		req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
+		if session != "" {
+			req.Header.Set("Mcp-Session-Id", session)
+		}
+		resp, err := web.Do(req)
+		if err != nil {
+			return "", err
+		}
+		defer resp.Body.Close()
+		answer, err := io.ReadAll(resp.Body)
+		if err == nil && resp.StatusCode != status {
+			err = fmt.Errorf("%s got %s: %s", body, resp.Status, answer)
+		}
+		return resp.Header.Get("Mcp-Session-Id"), err
+	}
+	oldest, err := post(ctx, "", initialize, http.StatusOK)
+	if err != nil {
+		return err
+	}
+	used, err := post(ctx, "", initialize, http.StatusOK)
+	if err != nil {
+		return err
+	}
+	if err := inTenths(ctx, count, 2, func(ctx context.Context, _ int) error {
+		_, err := post(ctx, "", initialize, http.StatusOK)
+		return err
+	}, func() error {
+		_, err := post(ctx, used, ping, http.StatusOK)
+		return err
+	}); err != nil || count < s.sessionCap {
+		return err
+	}
+	_, err = post(ctx, oldest, ping, http.StatusNotFound)
+	return err
+}
