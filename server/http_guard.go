@@ -32,9 +32,9 @@ func (s *Server) wrap(serve http.HandlerFunc) http.Handler {
 func (s *Server) guard(w http.ResponseWriter, r *http.Request) bool {
 	host := (&url.URL{Host: r.Host}).Hostname()
 	trusted := isLoopback(host) || slices.ContainsFunc(s.config.AllowedHosts, func(allowed string) bool {
-		return allowed == "*" || strings.EqualFold(allowed, r.Host) || strings.EqualFold(strings.Trim(allowed, "[]"), host)
+		return strings.EqualFold(allowed, r.Host) || strings.EqualFold(strings.Trim(allowed, "[]"), host)
 	})
-	if !trusted && (len(s.config.AllowedHosts) > 0 || arrivedOnLoopback(r)) {
+	if !trusted && !slices.Contains(s.config.AllowedHosts, "*") && (len(s.config.AllowedHosts) > 0 || arrivedOnLoopback(r)) {
 		refuseHTTP(w, http.StatusForbidden, "", mcp.Errorf(mcp.CodeInvalidRequest,
 			"The Host %.100q is not allowed; if it is this server's, add it to Config.AllowedHosts", r.Host))
 		return false

@@ -66,7 +66,7 @@ func (c *conn) startFeed() {
 	}
 	f := c.server.newFeed(c.ctx, &c.peer, "", c.out)
 	c.replaceFeed(nil, f)
-	f.follow()
+	_ = f.sync(c.ctx) // a listen that fails is tried again
 }
 
 // follow starts and stops listens to match the session, and returns those it started.
@@ -146,14 +146,17 @@ func (f *feed) refresh(ctx context.Context, wanted mcp.Subscription) {
 	}
 }
 
-// sync is follow, waiting until the new listens are in place.
+// sync is follow, waiting a moment for the new listens to be in place.
 func (f *feed) sync(ctx context.Context) error {
+	patience := time.After(receiptTime)
 	for _, l := range f.follow() {
 		select {
 		case <-l.ready:
 			if l.err != nil {
 				return l.err
 			}
+		case <-patience:
+			return nil
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -161,7 +164,7 @@ func (f *feed) sync(ctx context.Context) error {
 	return nil
 }
 
-// receiptTime bounds the wait for another replica, which may be gone.
+// receiptTime bounds the wait for a listen, or for a replica that may be gone.
 const receiptTime = time.Second
 
 // refreshFeed has the session's feed follow its record, wherever the feed is.

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -23,7 +24,10 @@ type Schema struct {
 	patterns patterns
 	// isForm makes "format" an assertion and turns the conversion of strings off.
 	isForm bool
-	idle   chan *validator
+
+	// Not a channel: schemas outlive the synctest bubbles of users' tests.
+	mu   sync.Mutex
+	idle []*validator
 }
 
 // Compile checks raw against its declared dialect and the limits on complexity.
@@ -38,7 +42,6 @@ func Compile(raw jsontext.Value) (*Schema, error) {
 
 // prepare readies s. The library is left for its first use unless the schema is foreign.
 func (s *Schema) prepare(foreign bool) error {
-	s.idle = make(chan *validator, runtime.GOMAXPROCS(0))
 	if foreign {
 		if err := checkSize(s.raw); err != nil {
 			return err
@@ -47,7 +50,7 @@ func (s *Schema) prepare(foreign bool) error {
 		if err != nil {
 			return err
 		}
-		s.idle <- v
+		s.release(v)
 	}
 	s.rule = parseRules(s.raw, &s.patterns, s.isForm)
 	return nil
@@ -95,21 +98,32 @@ func (s *Schema) accept(raw []byte, validate func([]byte) error) (jsontext.Value
 }
 
 // judge asks the library. A validator carries the budget of one run, so runs at the same time each take their own.
-func (s *Schema) judge(raw []byte) (err error) {
-	var v *validator
-	select {
-	case v = <-s.idle:
-	default:
-		if v, err = newValidator(s); err != nil {
-			return fmt.Errorf("invalid schema: %w", err)
-		}
+func (s *Schema) judge(raw []byte) error {
+	v, err := s.acquire()
+	if err != nil {
+		return fmt.Errorf("invalid schema: %w", err)
 	}
-	err = v.validate(raw)
-	select {
-	case s.idle <- v:
-	default:
+	defer s.release(v)
+	return v.validate(raw)
+}
+
+func (s *Schema) acquire() (*validator, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.idle) == 0 {
+		return newValidator(s)
 	}
-	return err
+	v := s.idle[len(s.idle)-1]
+	s.idle = s.idle[:len(s.idle)-1]
+	return v, nil
+}
+
+func (s *Schema) release(v *validator) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.idle) < runtime.GOMAXPROCS(0) {
+		s.idle = append(s.idle, v)
+	}
 }
 
 func orEmptyObject(raw []byte) []byte {
