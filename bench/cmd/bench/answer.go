@@ -25,7 +25,6 @@ type result struct {
 	} `json:"tools"`
 	ProtocolVersion string                    `json:"protocolVersion"`
 	InputRequests   map[string]jsontext.Value `json:"inputRequests"`
-	RequestState    string                    `json:"requestState"`
 }
 
 // verify decodes an answer, which is one JSON message or an event stream, and checks it.

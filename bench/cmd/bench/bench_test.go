@@ -56,7 +56,7 @@ func TestWrongAnswersFail(t *testing.T) {
 		`{"id":1,"result":{"content":[{"type":"text","text":"{\"sum\":0}"}],"structuredContent":{"sum":0},"tools":[{"name":"add"}]}}`,
 		"data: {}\n\n",
 	}
-	for _, l := range []load{adds, orders, rawOrders, echoes(100), lists, addsWithProgress, images} {
+	for _, l := range []load{adds, orders, rawOrders, echoes(100), lists, addsWithProgress, confirmedAdds, images} {
 		c := l(rand.New(rand.NewPCG(1, 2)), 0)
 		for _, answer := range answers {
 			if c.verify([]byte(answer)) == nil {

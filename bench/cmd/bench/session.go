@@ -37,6 +37,9 @@ type request struct {
 	frame    []byte // as written to the link
 	id       []byte // the digits within frame
 	verified []byte // an answer that passed, with its id blanked
+
+	retry *request // the second round of a confirmed call
+	state []byte   // a second round's requestState, within frame
 }
 
 // prepare makes the entry's inputs: 64 different ones, or fewer if they are large.
@@ -73,43 +76,66 @@ func (s *session) open(l *lab, p *process) (err error) {
 // turn makes one call, as workload.Run numbers them.
 func (s *session) turn(turn int) error {
 	r := s.requests[turn%len(s.requests)]
-	if r.asks {
-		return s.confirm(turn, r.call)
+	if r.confirmed != nil {
+		return s.confirm(turn, r)
 	}
 	return s.send(turn, r)
 }
 
-// confirm makes both rounds of a call whose tool asks a question.
-func (s *session) confirm(turn int, c call) error {
-	first := c
-	first.check = func(got result) error {
-		c.params = `,"inputResponses":{"confirm":{"action":"accept","content":{"confirm":true}}},"requestState":` +
-			strconv.Quote(got.RequestState)
-		return expect(got.InputRequests["confirm"] != nil, "a question")
-	}
-	if err := s.send(turn, &request{call: first}); err != nil {
+// confirm makes both rounds of a call whose tool asks a question. The state, which is new
+// each time, is moved from the first answer into the second request.
+func (s *session) confirm(turn int, r *request) error {
+	const member = `"requestState":"`
+	answer, err := s.exchange(turn, r)
+	if err != nil {
 		return err
 	}
-	return s.send(turn, &request{call: c})
+	_, state, _ := bytes.Cut(answer, []byte(member))
+	state, _, _ = bytes.Cut(state, []byte(`"`))
+	if r.retry == nil || len(r.retry.state) != len(state) {
+		r.retry = &request{call: *r.confirmed}
+		r.retry.params += "," + member + string(state) + `"`
+		s.encode(r.retry)
+		_, rest, _ := bytes.Cut(r.retry.frame, []byte(member))
+		r.retry.state = rest[:len(state)]
+	}
+	for i := range state {
+		r.retry.state[i], state[i] = state[i], '0'
+	}
+	if err := r.accept(answer); err != nil {
+		return err
+	}
+	return s.send(turn, r.retry)
 }
 
 func (s *session) send(turn int, r *request) error {
+	answer, err := s.exchange(turn, r)
+	if err != nil {
+		return err
+	}
+	return r.accept(answer)
+}
+
+// exchange sends r under a new id, and returns its answer with that id blanked.
+func (s *session) exchange(turn int, r *request) ([]byte, error) {
 	if r.frame == nil {
 		s.encode(r)
 	}
 	worker := turn % s.inFlight
 	strconv.AppendInt(r.id[:0], int64(s.link.nextID(worker)), 10)
 	answer, err := s.link.exchange(worker, r.frame)
-	if err != nil {
-		return err
+	if err != nil || s.unparsed() {
+		return answer, err
 	}
-	if !s.unparsed() {
-		id := findID(answer)
-		if !bytes.Equal(id, r.id) {
-			return fmt.Errorf("no answer to id %s in %.400q", r.id, answer)
-		}
-		copy(id, blankID)
+	id := findID(answer)
+	if !bytes.Equal(id, r.id) {
+		return nil, fmt.Errorf("no answer to id %s in %.400q", r.id, answer)
 	}
+	copy(id, blankID)
+	return answer, nil
+}
+
+func (r *request) accept(answer []byte) error {
 	if r.verified != nil && bytes.Equal(answer, r.verified) {
 		return nil
 	}

@@ -19,7 +19,7 @@ type call struct {
 	arguments    []byte
 	meta         string // further members of _meta, each after a comma
 	params       string // further members of params, each after a comma
-	asks         bool   // the tool asks for confirmation first
+	confirmed    *call  // the second round, if the tool asks for confirmation
 	notices      int    // how many notifications come before the result
 	check        func(result) error
 }
@@ -117,7 +117,10 @@ func addsWithProgress(r *rand.Rand, i int) call {
 
 func confirmedAdds(r *rand.Rand, i int) call {
 	c := adds.named("add_confirmed")(r, i)
-	c.asks = true
+	second := c
+	second.params = `,"inputResponses":{"confirm":{"action":"accept","content":{"confirm":true}}}`
+	c.confirmed = &second
+	c.check = func(got result) error { return expect(got.InputRequests["confirm"] != nil, "a question") }
 	return c
 }
 
