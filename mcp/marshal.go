@@ -13,6 +13,10 @@ type (
 	plainImplementation     Implementation
 	plainClientCapabilities ClientCapabilities
 	plainServerCapabilities ServerCapabilities
+	plainElicitRequest      ElicitRequest
+	plainElicitResult       ElicitResult
+	plainSamplingRequest    SamplingRequest
+	plainSamplingResult     SamplingResult
 )
 
 // MarshalJSON implements json.Marshaler.
@@ -73,4 +77,40 @@ func (v ServerCapabilities) MarshalJSON() ([]byte, error) {
 // UnmarshalJSON implements json.Unmarshaler.
 func (v *ServerCapabilities) UnmarshalJSON(data []byte) error {
 	return jsonx.Unmarshal(data, (*plainServerCapabilities)(v))
+}
+
+// MarshalJSON implements json.Marshaler.
+func (v ElicitRequest) MarshalJSON() ([]byte, error) { return jsonx.Marshal((*plainElicitRequest)(&v)) }
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (v *ElicitRequest) UnmarshalJSON(data []byte) error {
+	return jsonx.Unmarshal(data, (*plainElicitRequest)(v))
+}
+
+// MarshalJSON implements json.Marshaler.
+func (v ElicitResult) MarshalJSON() ([]byte, error) { return jsonx.Marshal((*plainElicitResult)(&v)) }
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (v *ElicitResult) UnmarshalJSON(data []byte) error {
+	return jsonx.Unmarshal(data, (*plainElicitResult)(v))
+}
+
+// MarshalJSON implements json.Marshaler.
+func (v SamplingRequest) MarshalJSON() ([]byte, error) {
+	return jsonx.Marshal((*plainSamplingRequest)(&v))
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (v *SamplingRequest) UnmarshalJSON(data []byte) error {
+	return jsonx.Unmarshal(data, (*plainSamplingRequest)(v))
+}
+
+// MarshalJSON implements json.Marshaler.
+func (v SamplingResult) MarshalJSON() ([]byte, error) {
+	return jsonx.Marshal((*plainSamplingResult)(&v))
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (v *SamplingResult) UnmarshalJSON(data []byte) error {
+	return jsonx.Unmarshal(data, (*plainSamplingResult)(v))
 }

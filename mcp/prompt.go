@@ -1,6 +1,10 @@
 package mcp
 
-import "github.com/go-json-experiment/json/jsontext"
+import (
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+)
 
 // A Prompt is a template of messages that a user picks.
 type Prompt struct {
@@ -49,3 +53,8 @@ func (v *PromptResult) decode(r *Result) error { return decodeParts(r, (*promptB
 
 // MarshalJSON encodes the result as the protocol does.
 func (v PromptResult) MarshalJSON() ([]byte, error) { return marshalEnveloped(&v) }
+
+// UnmarshalJSON decodes what MarshalJSON or a server wrote.
+func (v *PromptResult) UnmarshalJSON(data []byte) error {
+	return jsonx.Unmarshal(data, (*promptBody)(v))
+}

@@ -72,6 +72,8 @@ type ReadResult struct {
 	Extra jsontext.Value `json:",embed"`
 }
 
+type readBody ReadResult
+
 func (v *ReadResult) encode(r *Result) error {
 	r.Cache = v.Cache
 	body, err := appendArray([]byte(`{"contents":`), v.Contents, (*ResourceContents).appendJSON)
@@ -86,8 +88,11 @@ func (v *ReadResult) encode(r *Result) error {
 
 func (v *ReadResult) decode(r *Result) error {
 	v.Cache = r.Cache
-	return decodeParts(r, v, &v.Meta)
+	return decodeParts(r, (*readBody)(v), &v.Meta)
 }
 
 // MarshalJSON encodes the result as the protocol does, without its cache hint.
 func (v ReadResult) MarshalJSON() ([]byte, error) { return marshalEnveloped(&v) }
+
+// UnmarshalJSON decodes what MarshalJSON or a server wrote.
+func (v *ReadResult) UnmarshalJSON(data []byte) error { return jsonx.Unmarshal(data, (*readBody)(v)) }
