@@ -33,7 +33,7 @@ const (
 	Optional Mode = 0
 	// Required refuses such a client.
 	Required Mode = 1
-	// AskFirst, added to either, keeps the call plain until the handler calls [Begin].
+	// AskFirst is added to either, and keeps the call plain until the handler calls [Begin].
 	AskFirst Mode = 2
 )
 

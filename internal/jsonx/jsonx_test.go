@@ -95,6 +95,18 @@ func FuzzStrings(f *testing.F) {
 	})
 }
 
+func TestEveryStartOfAMultibyteCharacter(t *testing.T) {
+	for pair := 0x8000; pair <= 0xffff; pair++ {
+		for _, third := range []byte{'a', 0x80, 0xbf, 0xc0} {
+			text := append([]byte{byte(pair >> 8), byte(pair), third}, "padding"...)
+			want, _ := jsontext.AppendQuote(nil, text)
+			if got := jsonx.AppendQuote(nil, text); !bytes.Equal(got, want) {
+				t.Fatalf("AppendQuote(%q) = %q, want %q", text, got, want)
+			}
+		}
+	}
+}
+
 func TestErrorsNameCauseAndOffset(t *testing.T) {
 	for data, want := range map[string]string{
 		`{"a":tru}`:              `invalid JSON: unexpected '}' at offset 8`,
@@ -110,12 +122,12 @@ func TestErrorsNameCauseAndOffset(t *testing.T) {
 
 func TestUnconsumedValuesAreSkipped(t *testing.T) {
 	s := jsonx.Scan([]byte(`{"a": [1, 2], "b": 3}`), 2)
-	var names string
+	var names []byte
 	for name := range s.Members() {
-		names += string(name)
+		names = append(names, name...)
 		s.Peek()
 	}
-	if err := s.End(); err != nil || names != "ab" {
+	if err := s.End(); err != nil || string(names) != "ab" {
 		t.Errorf("got %q, %v", names, err)
 	}
 }

@@ -111,9 +111,29 @@ func codeUnit(b []byte) rune {
 	return r
 }
 
+// commonText returns the length of a prefix of b that is ASCII and the plainest
+// three-byte characters, which take in Korean, Chinese and Japanese.
+func commonText(b []byte) int {
+	i := 0
+	for i+word <= len(b) {
+		w := load(b, i)
+		switch lead := byte(w); {
+		case w&highBits == 0:
+			i += word
+		case lead < utf8.RuneSelf:
+			i += bits.TrailingZeros64(w&highBits) >> 3
+		case w&0xc0c0f0 == 0x8080e0 && lead != 0xe0 && w&0x20ff != 0x20ed:
+			i += 3
+		default:
+			return i
+		}
+	}
+	return i
+}
+
 // validText returns b, or a copy with U+FFFD for each byte that is not UTF-8.
 func validText(b []byte) []byte {
-	if utf8.Valid(b) {
+	if utf8.Valid(b[commonText(b):]) {
 		return b
 	}
 	return bytes.Map(func(r rune) rune { return r }, b)

@@ -113,10 +113,8 @@ func (c *checker) literal(r *rule) ([]byte, bool) {
 	if literal == nil {
 		return nil, false
 	}
-	if literal[0] <= '9' && (len(literal) > maxDigits || !isPlainInteger(literal) && !(r.kinds.has(kindFraction) && tractable(literal))) {
-		return nil, false
-	}
-	return literal, !r.limited || r.allowsLiteral(literal)
+	fits := literal[0] > '9' || len(literal) <= maxDigits && isPlainInteger(literal) || r.kinds.has(kindFraction) && tractable(literal)
+	return literal, fits && (!r.limited || r.allowsLiteral(literal))
 }
 
 // text consumes a string. A short one keeps at most textChunk bytes alive.

@@ -29,9 +29,10 @@ func document(f *field, use Use) []byte {
 	}
 	out := merge(a.body(root, f.items), f.own)
 	var defs []byte
-	for i := 0; i < len(a.defined); i++ {
-		body := a.body(a.defined[i], nil)
-		defs = jsonx.AppendMember(defs, a.names[i], body)
+	for written := 0; written < len(a.defined); { // Each body may define more.
+		body := a.body(a.defined[written], nil)
+		defs = jsonx.AppendMember(defs, a.names[written], body)
+		written++
 	}
 	if defs != nil {
 		out = jsonx.AppendMember(out, "$defs", defs)

@@ -14,6 +14,7 @@ const (
 	maxSchemaBytes = 1 << 20
 	maxSchemaDepth = 64
 	maxSubschemas  = 5000
+	maxReferences  = 500
 	// maxChain bounds the schemas that apply one another to the same value, and so the stack.
 	maxChain = 32
 	// maxDigits bounds a number's length and its exponent, since exact arithmetic spells both out.
@@ -45,32 +46,52 @@ func checkSize(raw []byte) error {
 	if len(raw) > maxSchemaBytes {
 		return fmt.Errorf("it is larger than %d bytes", maxSchemaBytes)
 	}
-	s := jsonx.Scan(raw, maxSchemaDepth)
-	if countSubschemas(&s) > maxSubschemas {
+	c := census{Scanner: jsonx.Scan(raw, maxSchemaDepth), references: map[string]bool{}}
+	c.count(0)
+	switch {
+	case c.subschemas > maxSubschemas:
 		return fmt.Errorf("it has more than %d subschemas", maxSubschemas)
+	case len(c.references) > maxReferences:
+		return fmt.Errorf("it has more than %d different references", maxReferences)
+	case c.pathBytes > maxSchemaBytes:
+		return fmt.Errorf("the paths of its parts add up to more than %d bytes", maxSchemaBytes)
 	}
-	return s.End()
+	return c.End()
 }
 
-// countSubschemas counts every object and boolean, since a $ref can make a schema of any.
-func countSubschemas(s *jsonx.Scanner) (n int) {
-	switch s.Peek() {
+// A census counts what the library's work grows with: it spells out the path of
+// each subschema, and may copy its index of them for each new reference.
+type census struct {
+	jsonx.Scanner
+	// subschemas counts every object and boolean, since a $ref can make a schema of any.
+	subschemas int
+	pathBytes  int64
+	references map[string]bool
+}
+
+func (c *census) count(path int64) {
+	switch c.Peek() {
 	case '{':
-		n++
-		for range s.Members() {
-			n += countSubschemas(s)
+		c.subschemas++
+		for name := range c.Members() {
+			if bytes.HasPrefix(name, []byte("$")) && bytes.HasSuffix(name, []byte("ef")) && c.Peek() == '"' {
+				c.references[c.Text()] = true // $ref, $dynamicRef or $recursiveRef
+			} else {
+				c.count(path + 1 + int64(len(name)))
+			}
 		}
 	case '[':
-		for range s.Elements() {
-			n += countSubschemas(s)
+		for range c.Elements() {
+			c.count(path + 2)
 		}
 	case 't', 'f':
-		n++
-		fallthrough
+		c.subschemas++
+		c.Value()
 	default:
-		s.Value()
+		c.Value()
+		return
 	}
-	return n
+	c.pathBytes += path
 }
 
 // tractable reports whether a number is within maxDigits.
