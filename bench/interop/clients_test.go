@@ -1,6 +1,7 @@
 package interop_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,9 +16,12 @@ import (
 type probe struct {
 	step peers.Step
 	want []string
+	asks bool
 }
 
-func expect(step peers.Step, want ...string) probe { return probe{step, want} }
+func expect(step peers.Step, want ...string) probe { return probe{step, want, false} }
+
+func expectAsking(step peers.Step, want ...string) probe { return probe{step, want, true} }
 
 func request(method, params string) peers.Step {
 	return peers.Step{Method: method, Params: []byte(params)}
@@ -43,7 +47,6 @@ func withEachClient(t *testing.T, dir string, sse bool, progress int, probes ...
 			jobs["stdio/auto"] = peers.Job{Command: []string{program}}
 			jobs["http/auto"] = peers.Job{URL: base + "/mcp"}
 		}
-		// mcp-go's client takes no requests on HTTP+SSE.
 		if sse {
 			jobs["sse/legacy"] = peers.Job{SSE: base + "/sse", Legacy: true}
 		}
@@ -56,6 +59,9 @@ func withEachClient(t *testing.T, dir string, sse bool, progress int, probes ...
 }
 
 func run(t *testing.T, peer peers.Peer, job peers.Job, probes []probe) peers.Report {
+	if peer == peers.MCPGo && job.SSE != "" { // there, its client ignores the server's requests
+		probes = slices.DeleteFunc(slices.Clone(probes), func(p probe) bool { return p.asks })
+	}
 	for _, p := range probes {
 		job.Steps = append(job.Steps, p.step)
 	}
@@ -86,8 +92,8 @@ func TestPeerClientsWithEveryFeature(t *testing.T) {
 		expect(peers.Call("test_header_argument", `{"region":" 서울 "}`), `"text":" 서울 "`),
 		expect(peers.Call("test_sampling", `{}`), `"isError":true`, "prompt"),
 		expect(peers.Call("no_such_tool", `{}`), `"error":`, "no_such_tool"),
-		expect(peers.Call("test_sampling", `{"prompt":"hi"}`), `"text":"sampled"`),
-		expect(peers.Call("test_input_required_result_multi_round", `{}`).Answering(`{"action":"accept","content":{"name":"Dari","color":"blue"}}`),
+		expectAsking(peers.Call("test_sampling", `{"prompt":"hi"}`), `"text":"sampled"`),
+		expectAsking(peers.Call("test_input_required_result_multi_round", `{}`).Answering(`{"action":"accept","content":{"name":"Dari","color":"blue"}}`),
 			`"questions":["Your name?","Your colour?"]`, `"text":"Dari likes blue"`),
 		expect(request("resources/list", `{}`), `"uri":"test://static-text"`),
 		expect(request("resources/templates/list", `{}`), `"uriTemplate":"test://template/{id}/data"`),
@@ -112,10 +118,10 @@ func TestPeerClientsConfirm(t *testing.T) {
 	remove := peers.Call("delete_repo", `{"name":"old"}`)
 	const once = `"questions":["Delete old?"]`
 	withEachClient(t, "examples/repotools", false, 0,
-		expect(remove.Answering(`{"action":"accept","content":{"ok":true}}`), once, `"text":"deleted"`),
-		expect(remove.Answering(`{"action":"accept","content":{"ok":false}}`), once, `"text":"kept"`),
-		expect(remove.Answering(`{"action":"decline"}`), once, `"text":"kept"`),
-		expect(remove.Answering(`{"action":"cancel"}`), once, `"text":"kept"`),
+		expectAsking(remove.Answering(`{"action":"accept","content":{"ok":true}}`), once, `"text":"deleted"`),
+		expectAsking(remove.Answering(`{"action":"accept","content":{"ok":false}}`), once, `"text":"kept"`),
+		expectAsking(remove.Answering(`{"action":"decline"}`), once, `"text":"kept"`),
+		expectAsking(remove.Answering(`{"action":"cancel"}`), once, `"text":"kept"`),
 	)
 }
 
