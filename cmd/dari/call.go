@@ -84,7 +84,7 @@ func (s *session) prepare(ctx context.Context, call *toolCall) error {
 	}
 	tool, err := find("tool", call.name, tools, func(t mcp.Tool) string { return t.Name })
 	if err != nil {
-		return err
+		return s.withScopeHint(err, s.entry.URL)
 	}
 	open := string(jsonx.Member(tool.InputSchema, "additionalProperties")) != "false" || jsonx.Member(tool.InputSchema, "patternProperties") != nil
 	if err := s.checkKeys(call, input.Keys(tool.InputSchema), open); err != nil {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
@@ -123,6 +124,14 @@ func (a *app) printLogin(outcome string, result loginResult) error {
 	}
 	a.stdout.Printf("%s %s\n", outcome, result.URL)
 	return nil
+}
+
+// withScopeHint extends the error for an unlisted tool, which a login may merely lack the scopes to see.
+func (a *app) withScopeHint(err error, url string) error {
+	if anonymous := a.logins.Identity(""); a.logins.Identity(url) == anonymous {
+		return err
+	}
+	return fmt.Errorf("%w\nA tool that needs more scopes may be hidden: call it with --args JSON to be told which", err)
 }
 
 // promptLogin shows the URL and returns a pasted redirect, or "" if stdin has none.

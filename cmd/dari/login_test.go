@@ -1,0 +1,107 @@
+package main_test
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/dari-mcp/dari/auth"
+	"github.com/dari-mcp/dari/internal/oauthtest"
+	"github.com/dari-mcp/dari/internal/testenv"
+	"github.com/dari-mcp/dari/server"
+)
+
+// serveVault starts a protected server whose one tool needs a scope, and returns its URL.
+func serveVault(t *testing.T) (string, *oauthtest.Issuer) {
+	issuer, site := oauthtest.NewIssuer(t), httptest.NewUnstartedServer(nil)
+	url := "http://" + site.Listener.Addr().String() + "/mcp"
+	protect, err := auth.Protect(auth.Resource{URL: url, Issuers: []auth.Issuer{{URL: issuer.URL}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := server.New(server.Config{Name: "vault", HTTPMiddleware: protect})
+	server.AddTool(s, server.Tool{Name: "open", Scopes: []string{"vault:open"}}, func(context.Context, struct{}) (string, error) {
+		return "opened", nil
+	})
+	site.Config.Handler = s
+	site.Start()
+	t.Cleanup(site.Close)
+	return url, issuer
+}
+
+// login runs dari login, visits the URL that it prints, and types what visit returns.
+func (sh *shell) login(visit func(context.Context, string) (string, error), args ...string) {
+	sh.Helper()
+	cmd := sh.command(append([]string{"login"}, args...)...)
+	stdin, _ := cmd.StdinPipe()
+	stderr, _ := cmd.StderrPipe()
+	if err := cmd.Start(); err != nil {
+		sh.Fatal(err)
+	}
+	for lines := bufio.NewScanner(stderr); lines.Scan(); {
+		if sh.Log(lines.Text()); strings.HasPrefix(lines.Text(), "  http") {
+			typed, err := visit(sh.Context(), strings.TrimSpace(lines.Text()))
+			if err != nil {
+				sh.Error(err)
+			}
+			fmt.Fprintf(stdin, "oops\n%s\r\n", typed)
+		}
+	}
+	if err := cmd.Wait(); err != nil {
+		sh.Fatal(err)
+	}
+}
+
+func TestLoginStepUpLogout(t *testing.T) {
+	sh := newShell(t)
+	url, issuer := serveVault(t)
+	sh.run(3, "tools", url).says("run: dari login " + url + "\n")
+	sh.login(oauthtest.Browser, url, "--no-browser")
+	sh.run(1, "call", url, "open").says("more scopes", "--args")
+	sh.run(3, "call", url, "open", "--args", "{}").says("run: dari login " + url + " --scope vault:open\n")
+
+	sh.env = []string{"DARI_CONFIG=" + sh.save("mcp.json", `{"mcpServers":{"vault":{"url":"`+url+`"}}}`)}
+	sh.login(oauthtest.Redirect, "vault", "--no-browser", "--scope", "vault:open")
+	sh.run(0, "call", url, "open").is("opened\n")
+	sh.run(0, "call", "vault", "open").is("opened\n")
+
+	sh.run(0, "logout", "vault").is("Logged out of " + url + "\n")
+	sh.run(0, "logout", url, "--json").is(`{"url":"` + url + `","loggedIn":false}` + "\n")
+	sh.run(3, "tools", url).says("run: dari login")
+	if n := len(issuer.Requests("/revoke")); n != 1 {
+		t.Errorf("%d revocations, want 1", n)
+	}
+}
+
+func TestLoginOpensTheBrowser(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("the stand-in for a browser is a shell script")
+	}
+	sh := newShell(t)
+	url, _ := serveVault(t)
+	sh.env = []string{"BROWSER=" + commandLine([]string{"sh", sh.save("browser", `printf %s "$1" > opened.tmp && mv opened.tmp opened`)})}
+	sh.login(func(ctx context.Context, _ string) (string, error) {
+		var opened []byte
+		testenv.Eventually(t, "the browser", func() bool {
+			opened, _ = os.ReadFile(filepath.Join(sh.home, "opened"))
+			return opened != nil
+		})
+		return oauthtest.Browser(ctx, string(opened))
+	}, url)
+}
+
+func TestLoginFailures(t *testing.T) {
+	sh := newShell(t)
+	url, issuer := serveVault(t)
+	sh.run(2, "login", shopCommand()).says("logins are for URLs")
+	sh.run(2, "login", url, "--issuer", "http://login.example.com").says("plain HTTP")
+	sh.run(4, "login", "http://"+testenv.FreeAddr(t)).says("reaching")
+	issuer.Set(oauthtest.Settings{Metadata: oauthtest.Object{"registration_endpoint": nil}})
+	sh.run(3, "login", url).says("give its client ID")
+}
