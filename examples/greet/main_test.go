@@ -1,0 +1,16 @@
+package main_test
+
+import (
+	"os/exec"
+	"testing"
+
+	"github.com/dari-mcp/dari/internal/testenv"
+)
+
+func TestGreetsThroughTheHelloServer(t *testing.T) {
+	cmd := exec.CommandContext(t.Context(), testenv.Build(t, "examples/greet"))
+	cmd.Dir, cmd.Stderr = testenv.Root(t), t.Output()
+	if out, err := cmd.Output(); err != nil || string(out) != "Hello, Ada\n" {
+		t.Fatalf("greet printed %q, %v", out, err)
+	}
+}
