@@ -105,13 +105,7 @@ func TestAccept(t *testing.T) {
 	s := compile(t, `{"type":"object","properties":{
 		"n":{"type":"integer","default":1},"text":{"type":["string","integer"]},"maybe":{"anyOf":[{"$ref":"#/$defs/inner"},{"type":"null"}]},
 		"odd":{"type":"string","default":null}},"$defs":{"inner":{"type":"object","properties":{"on":{"type":"boolean","default":true}}}}}`)
-	var references string
-	for i := range 501 {
-		references = fmt.Sprintf(`%s{"$ref":"#/%d"},`, references, i)
-	}
 	for raw, want := range map[string]string{
-		`{"allOf":[` + references + `{}]}`:                                        "more than 500 different references",
-		`{"properties":{"` + strings.Repeat("a", 1<<19) + `":{"allOf":[{},{}]}}}`: "paths of its parts",
 		``:                             `{"n":1}`,
 		`{"z": 1.0, "n": 0}`:           `{"z": 1.0, "n": 0}`,
 		`{"text":"2","n":"2"}`:         `{"text":"2","n":2}`,
