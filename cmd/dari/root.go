@@ -68,6 +68,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.watchCommand(),
 		a.loginCommand(),
 		a.logoutCommand(),
+		a.serveCommand(),
 		a.doctorCommand(),
 		a.costCommand(),
 		a.benchCommand(),

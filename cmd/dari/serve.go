@@ -1,0 +1,182 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dari-mcp/dari/client"
+	"github.com/dari-mcp/dari/gateway"
+	"github.com/dari-mcp/dari/host"
+	"github.com/dari-mcp/dari/internal/seal"
+	"github.com/dari-mcp/dari/store/redisstore"
+)
+
+type serveFlags struct {
+	exposure
+	gateway          gateway.Config
+	redis, logLevel  string
+	include, exclude []string
+	shareSession     bool
+}
+
+func (a *app) serveCommand() *cobra.Command {
+	var f serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve [TARGET]",
+		Short: "Serve any servers to any clients, across eras",
+		Long: `Serve one TARGET under its own names, or every server in --config as server__tool.
+Without --http it serves stdio. A changed config file is applied while serving.`,
+		Example: `  dari serve https://example.com/mcp
+  dari serve "node old-server.js" --http 8080
+  dari serve --config mcp.json --http 8080 --search`,
+		Args: arguments,
+		RunE: func(cmd *cobra.Command, args []string) error { return a.serve(cmd.Context(), &f, args) },
+	}
+	flags := cmd.Flags()
+	f.exposure.register(cmd)
+	flags.BoolVar(&f.gateway.Search, "search", false, "list three fixed tools that search, describe and call the others")
+	flags.BoolVar(&f.gateway.Server.ModernOnly, "modern-only", false, "refuse clients that open with a handshake")
+	flags.StringSliceVar(&f.include, "include", nil, "serve only these `TOOLS` of TARGET; a name may end in *")
+	flags.StringSliceVar(&f.exclude, "exclude", nil, "leave out these `TOOLS` of TARGET")
+	flags.BoolVar(&f.shareSession, "share-session", false, "let authenticated callers share a legacy TARGET's sessions")
+	flags.IntVar(&f.gateway.MaxConnections, "max-connections", 0, "hold at most `N` sessions with each legacy server (default 32 processes or 256 remote)")
+	flags.StringVar(&f.redis, "redis", "", "share state with other replicas through this Redis `URL`; needs "+seal.KeysVariable)
+	flags.StringVar(&f.logLevel, "log-level", "info", "`debug|info|warn|error`; debug logs every request, and --json logs JSON")
+	return cmd
+}
+
+func (a *app) serve(ctx context.Context, f *serveFlags, args []string) error {
+	log, err := a.serveLogger(f.logLevel)
+	if err != nil {
+		return err
+	}
+	addr, err := f.exposure.apply(&f.gateway.Server, log)
+	if err != nil {
+		return usagef("%w", err)
+	}
+	load, err := a.upstreams(f, args)
+	if err != nil {
+		return err
+	}
+	watcher := watchFile(a.configPath())
+	servers, err := load()
+	if err != nil {
+		return err
+	}
+	config := f.gateway
+	config.Server.Version, config.Server.Logger, config.Client.Logger = readBuild().Version, log, log
+	if f.redis != "" {
+		shared, err := redisstore.Open(ctx, f.redis)
+		if err != nil {
+			return statusError{exitUnreachable, fmt.Errorf("--redis: %w", err)}
+		}
+		defer shared.Close()
+		config.Server.Store = shared
+	}
+	g, err := gateway.New(servers, config)
+	if err != nil {
+		return usagef("%w", err)
+	}
+	defer g.Close()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go watcher.each(ctx, func() { reload(g, load, log) })
+	if err = serveOn(ctx, g, addr, log); errors.Is(err, context.Canceled) {
+		return nil // a signal is how a gateway is meant to end
+	}
+	return err
+}
+
+func serveOn(ctx context.Context, g *gateway.Gateway, addr *net.TCPAddr, log *slog.Logger) error {
+	if addr == nil {
+		return g.ServeStdio(ctx)
+	}
+	listener, err := net.ListenTCP("tcp", addr)
+	if err != nil {
+		return err
+	}
+	log.Info("serving", "url", "http://"+listener.Addr().String()+"/mcp")
+	return g.Serve(ctx, listener)
+}
+
+func (a *app) serveLogger(levelName string) (*slog.Logger, error) {
+	var level slog.Level
+	if level.UnmarshalText([]byte(levelName)) != nil {
+		return nil, usagef("--log-level %q is not debug, info, warn or error", levelName)
+	}
+	if a.flags.quiet {
+		level = max(level, slog.LevelError)
+	}
+	if a.flags.json {
+		return slog.New(slog.NewJSONHandler(a.stderr, &slog.HandlerOptions{Level: level})), nil
+	}
+	return slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: level})), nil
+}
+
+// upstreams sets up the gateway's connections, and returns the function that reads its servers.
+func (a *app) upstreams(f *serveFlags, args []string) (load func() ([]host.Server, error), err error) {
+	if f.gateway.Client, err = a.clientConfig(); err != nil {
+		return nil, err
+	}
+	switch f.gateway.KeepNames = len(args) > 0; {
+	case f.gateway.MaxConnections < 0:
+		return nil, usagef("--max-connections is negative")
+	case f.gateway.KeepNames:
+		load = func() ([]host.Server, error) { return a.loneUpstream(f, args[0]) }
+	case a.configPath() == "":
+		return nil, usagef("give a TARGET, or --config FILE")
+	case f.include != nil || f.exclude != nil || f.shareSession || len(a.flags.headers) > 0:
+		return nil, usagef(`--include, --exclude, --share-session and --header are for one TARGET; in a config file, ` +
+			`set "includeTools", "excludeTools", "shareSession" and "headers" for each server`)
+	default:
+		load = a.loadConfig
+	}
+	lineage, err := a.lineage(args)
+	f.gateway.Configure = func(s host.Server, c *client.Config) {
+		c.Mode = cmp.Or(client.Mode(a.flags.mode), c.Mode)
+		c.Env, c.Stderr = append(c.Env, lineage), a.childStderr(s.Name)
+	}
+	return load, err
+}
+
+func (a *app) loneUpstream(f *serveFlags, text string) ([]host.Server, error) {
+	t, err := a.resolve(text)
+	if err != nil {
+		return nil, err
+	}
+	s := t.entry
+	s.Header, s.Exclude, s.ShareSession = t.config.Header, slices.Concat(s.Exclude, f.exclude), s.ShareSession || f.shareSession
+	if f.include != nil {
+		s.Include = f.include
+	}
+	if s.Name == "" && s.Command != "" { // as for the other commands, but the keys would let a child forge state
+		for _, setting := range os.Environ() {
+			name, value, _ := strings.Cut(setting, "=")
+			if _, own := s.Env[name]; !own && name != seal.KeysVariable {
+				s.Env[name] = value
+			}
+		}
+	}
+	return []host.Server{s}, nil
+}
+
+func reload(g *gateway.Gateway, load func() ([]host.Server, error), log *slog.Logger) {
+	servers, err := load()
+	if err == nil || errors.Is(err, host.ErrNoServers) {
+		err = g.Update(servers)
+	}
+	if err != nil {
+		log.Error("the changed config was not applied", "error", err)
+		return
+	}
+	log.Info("applied the changed config", "servers", len(servers))
+}

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dari-mcp/dari/auth"
+	"github.com/dari-mcp/dari/server"
+)
+
+// exposure is who may reach a gateway over HTTP.
+type exposure struct {
+	addr                    string
+	anonymous               bool
+	publicURL, audience     string
+	issuers, scopes         []string
+	allowHosts, allowOrigin []string
+}
+
+func (e *exposure) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&e.addr, "http", "", "serve http://`ADDR`/mcp; a bare port is on loopback")
+	flags.BoolVar(&e.anonymous, "allow-anonymous", false, "serve a public address without authorization")
+	flags.StringArrayVar(&e.issuers, "auth-issuer", nil, "accept the JWTs of the authorization server at `URL`; repeatable")
+	flags.StringVar(&e.publicURL, "public-url", "", "the endpoint's `URL` as clients reach it, which tokens must name")
+	flags.StringVar(&e.audience, "auth-audience", "", "the `AUDIENCE` that tokens must name, if not --public-url")
+	flags.StringSliceVar(&e.scopes, "auth-scope", nil, "`SCOPES` that every request needs")
+	flags.StringSliceVar(&e.allowHosts, "allow-host", nil, "Host `NAMES` to serve besides loopback and that of --public-url")
+	flags.StringSliceVar(&e.allowOrigin, "allow-origin", nil, "web `ORIGINS` that may call")
+}
+
+// apply configures the edge, and returns the address to listen on, or nil for stdio.
+func (e *exposure) apply(edge *server.Config, log *slog.Logger) (*net.TCPAddr, error) {
+	switch protected := len(e.issuers) > 0; {
+	case e.addr == "" && (protected || e.anonymous || e.publicURL != "" || len(e.allowHosts)+len(e.allowOrigin) > 0):
+		return nil, errors.New("the flags for authorization, hosts and origins need --http")
+	case !protected && (len(e.scopes) > 0 || e.audience != ""):
+		return nil, errors.New("--auth-scope and --auth-audience need --auth-issuer")
+	case protected && e.anonymous:
+		return nil, errors.New("--allow-anonymous contradicts --auth-issuer")
+	case protected && e.publicURL == "":
+		return nil, errors.New("--auth-issuer needs --public-url, the URL that clients use, such as https://mcp.example.com/mcp")
+	case e.addr == "":
+		return nil, nil
+	}
+	addr, err := e.listenAddress()
+	if err != nil {
+		return nil, err
+	}
+	edge.AllowedHosts, edge.AllowedOrigins = e.allowHosts, e.allowOrigin
+	if e.publicURL != "" {
+		public, err := url.Parse(e.publicURL)
+		if err != nil || public.Host == "" {
+			return nil, errors.New("--public-url should be like https://mcp.example.com/mcp")
+		}
+		edge.AllowedHosts = append(edge.AllowedHosts, public.Host)
+	}
+	if len(e.issuers) > 0 {
+		edge.HTTPMiddleware, err = e.protection(log)
+	}
+	return addr, err
+}
+
+func (e *exposure) listenAddress() (*net.TCPAddr, error) {
+	text := e.addr
+	if port := strings.TrimPrefix(text, ":"); port != "" && strings.Trim(port, "0123456789") == "" {
+		text = "127.0.0.1:" + port
+	}
+	addr, err := net.ResolveTCPAddr("tcp", text)
+	if err != nil {
+		return nil, fmt.Errorf("--http takes a port, or HOST:PORT: %w", err)
+	}
+	if !addr.IP.IsLoopback() && len(e.issuers) == 0 && !e.anonymous {
+		return nil, fmt.Errorf("--http %s would let anyone who can reach it use these servers: "+
+			"require tokens with --auth-issuer and --public-url, or pass --allow-anonymous", e.addr)
+	}
+	return addr, nil
+}
+
+func (e *exposure) protection(log *slog.Logger) (func(http.Handler) http.Handler, error) {
+	resource := auth.Resource{URL: e.publicURL, Scopes: e.scopes, Logger: log}
+	for _, issuer := range e.issuers {
+		resource.Issuers = append(resource.Issuers, auth.Issuer{URL: issuer, Audience: e.audience})
+	}
+	return auth.Protect(resource)
+}

@@ -1,0 +1,92 @@
+package gateway
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// A caller is all that may make one client's lists and sessions differ from another's.
+type caller struct {
+	principal    string
+	capabilities string
+	// stream is set for a legacy client on a connection of its own. Whatever
+	// its sessions push can only be for it, so its calls may share one.
+	stream uint64
+}
+
+type streamKey struct{}
+
+var lastStream atomic.Uint64
+
+func withStream(ctx context.Context) context.Context {
+	return context.WithValue(ctx, streamKey{}, lastStream.Add(1))
+}
+
+// maxCapabilities bounds a declaration, since views are kept under it.
+const maxCapabilities = 64 << 10
+
+func callerOf(ctx context.Context, req *mcp.Request) caller {
+	who := caller{principal: mcp.PrincipalFrom(ctx).ID, capabilities: string(req.Meta.ClientCapabilities)}
+	if req.Meta.ProtocolVersion.Legacy() {
+		who.stream, _ = ctx.Value(streamKey{}).(uint64)
+	}
+	return who
+}
+
+// normalised keeps the capabilities that the gateway can stand for in a
+// session, in a form that is equal for equal declarations.
+func (c caller) normalised() caller {
+	kept := []byte("{}")
+	for name, value := range jsonx.Members([]byte(c.capabilities)) {
+		if value[0] != '{' {
+			continue
+		}
+		switch name := string(name); name {
+		case "roots":
+			kept = jsonx.With(kept, name, []byte("{}")) // changes to them are not passed on
+		case "elicitation", "sampling":
+			kept = jsonx.With(kept, name, value)
+		case "extensions", "experimental":
+			if value = jsonx.With(value, tasksExtension, nil); len(value) > len("{}") {
+				kept = jsonx.With(kept, name, value)
+			}
+		}
+	}
+	canonical, err := jsonx.Canonical(kept)
+	if c.capabilities = string(canonical); err != nil {
+		c.capabilities = "{}"
+	}
+	if !c.askable() {
+		c.stream = 0
+	}
+	return c
+}
+
+func (c caller) askable() bool {
+	for name := range jsonx.Members([]byte(c.capabilities)) {
+		if name := string(name); name == "elicitation" || name == "sampling" || name == "roots" {
+			return true
+		}
+	}
+	return false
+}
+
+func (c caller) declared() (declared mcp.ClientCapabilities) {
+	if declared.UnmarshalJSON([]byte(c.capabilities)) != nil {
+		return mcp.ClientCapabilities{}
+	}
+	return declared
+}
+
+func quote(text string) jsontext.Value { return jsonx.AppendQuote(nil, text) }
+
+// textOf returns a member that is a string, or else "".
+func textOf(object []byte, name string) string {
+	text, _ := jsonx.Unquote(jsonx.Member(object, name))
+	return text
+}

@@ -1,0 +1,209 @@
+package gateway
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/dari-mcp/dari/internal/catalog"
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// maxFollowed bounds the resources and tasks of one listen, unless the edge has a limit of its own.
+const maxFollowed = 1000
+
+// A filter is the part of a subscription that concerns single resources and tasks.
+type filter struct {
+	URIs    []string `json:"resourceSubscriptions,omitempty"`
+	TaskIDs []string `json:"taskIds,omitempty"`
+}
+
+// A feed is one caller's subscription at one upstream.
+type feed struct {
+	server, prefix string
+	wanted         filter            // in the upstream's terms
+	sealed         map[string]string // its task ids, as the caller knows them
+	accepted       chan filter       // receives once, in the caller's terms
+}
+
+// listen leaves changes to lists to the core, where they are announced, and
+// relays those to resources and tasks from the caller's own upstream sessions.
+func (g *Gateway) listen(ctx context.Context, v *view, req *mcp.Request, core mcp.Handler) (*mcp.Result, error) {
+	g.warm(v.who)
+	var wanted filter
+	subscription := jsonx.Member(req.Extra, "notifications")
+	if jsonx.Unmarshal(subscription, &wanted) != nil || len(wanted.URIs)+len(wanted.TaskIDs) == 0 || req.Notify == nil {
+		return core.Handle(ctx, req)
+	}
+	feeds, err := g.plan(ctx, v, req, wanted)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var relays sync.WaitGroup
+	defer relays.Wait()
+	defer cancel()
+	acknowledged := make(chan struct{})
+	for _, f := range feeds {
+		relays.Go(func() {
+			g.follow(ctx, v, req, f, func(n mcp.Notification) {
+				select {
+				case <-acknowledged:
+					req.Notify(n)
+				case <-ctx.Done():
+				}
+			})
+		})
+	}
+	accepted, err := g.gather(ctx, feeds)
+	if err != nil {
+		return nil, err
+	}
+	local := *req
+	local.Notify = func(n mcp.Notification) {
+		if n.Method == mcp.MethodAcknowledged {
+			defer close(acknowledged)
+			n.Params = jsonx.With(n.Params, "notifications", accepted.into(jsonx.Member(n.Params, "notifications")))
+		}
+		req.Notify(n)
+	}
+	return core.Handle(ctx, &local)
+}
+
+// into puts the filter in a subscription, in place of its own.
+func (f filter) into(subscription []byte) []byte {
+	own, _ := jsonx.Marshal(&f) // strings always encode
+	for _, name := range []string{"resourceSubscriptions", "taskIds"} {
+		subscription = jsonx.With(subscription, name, jsonx.Member(own, name))
+	}
+	return subscription
+}
+
+// plan divides a filter among the upstreams, leaving out what none of them has.
+func (g *Gateway) plan(ctx context.Context, v *view, req *mcp.Request, wanted filter) (map[[2]string]*feed, error) {
+	limit := g.config.Server.Limits.Subscriptions
+	if limit <= 0 {
+		limit = maxFollowed
+	}
+	if len(wanted.URIs)+len(wanted.TaskIDs) > limit {
+		return nil, mcp.Errorf(mcp.CodeInvalidParams, "A client can follow at most %d resources and tasks at once (Limits.Subscriptions)", limit)
+	}
+	if len(wanted.TaskIDs) > 0 && !takesTasks(req) {
+		return nil, errNeedsTasks
+	}
+	feeds := map[[2]string]*feed{}
+	feedOf := func(server, prefix string) *feed {
+		key := [2]string{server, prefix}
+		if feeds[key] == nil {
+			feeds[key] = &feed{server: server, prefix: prefix, sealed: map[string]string{}, accepted: make(chan filter, 1)}
+		}
+		return feeds[key]
+	}
+	for _, uri := range wanted.URIs {
+		locations, err := g.locate(ctx, v, uri)
+		if err != nil {
+			return nil, err
+		}
+		for _, at := range locations {
+			f := feedOf(at.member.name, at.prefix)
+			f.wanted.URIs = append(f.wanted.URIs, uri[len(at.prefix):])
+		}
+	}
+	for _, sealed := range wanted.TaskIDs {
+		if m, id, ok := g.openTask(v, sealed); ok {
+			f := feedOf(m.name, "")
+			f.wanted.TaskIDs, f.sealed[id] = append(f.wanted.TaskIDs, id), sealed
+		}
+	}
+	return feeds, nil
+}
+
+// gather returns what the upstreams agreed to. One that is slow or down is
+// taken at the caller's word, since its feed keeps trying.
+func (g *Gateway) gather(ctx context.Context, feeds map[[2]string]*feed) (all filter, err error) {
+	deadline := time.Now().Add(g.config.Patience)
+	for _, f := range feeds {
+		accepted := f.publish(f.wanted)
+		select {
+		case accepted = <-f.accepted:
+		case <-time.After(time.Until(deadline)):
+		case <-ctx.Done():
+			return all, ctx.Err()
+		}
+		all.URIs, all.TaskIDs = append(all.URIs, accepted.URIs...), append(all.TaskIDs, accepted.TaskIDs...)
+	}
+	slices.Sort(all.URIs)
+	slices.Sort(all.TaskIDs)
+	all.URIs = slices.Compact(all.URIs)
+	return all, nil
+}
+
+// publish restates a filter in the caller's terms.
+func (f *feed) publish(own filter) (public filter) {
+	for _, uri := range own.URIs {
+		public.URIs = append(public.URIs, f.prefix+uri)
+	}
+	for _, id := range own.TaskIDs {
+		if sealed, ok := f.sealed[id]; ok {
+			public.TaskIDs = append(public.TaskIDs, sealed)
+		}
+	}
+	return public
+}
+
+// follow keeps a feed open across restarts and configuration changes.
+func (g *Gateway) follow(ctx context.Context, v *view, caller *mcp.Request, f *feed, notify func(mcp.Notification)) {
+	var settle sync.Once
+	req := &mcp.Request{Method: mcp.MethodListen, Extra: jsonx.AppendMember(nil, "notifications", f.wanted.into(nil))}
+	req.Meta.ClientCapabilities = caller.Meta.ClientCapabilities
+	req.Notify = func(n mcp.Notification) {
+		switch n.Method {
+		case mcp.MethodAcknowledged:
+			var accepted filter
+			_ = jsonx.Unmarshal(jsonx.Member(n.Params, "notifications"), &accepted) // a malformed one accepts nothing
+			missed := f.publish(accepted).URIs
+			settle.Do(func() { f.accepted <- f.publish(accepted); missed = nil })
+			for _, uri := range missed {
+				notify(mcp.Notification{Method: string(mcp.ResourceUpdated), Params: jsonx.AppendMember(nil, "uri", quote(uri))})
+			}
+		case string(mcp.ResourceUpdated):
+			notify(mcp.Notification{Method: n.Method, Params: jsonx.With(n.Params, "uri", quote(f.prefix+textOf(n.Params, "uri")))})
+		case methodTaskStatus:
+			if sealed, ok := f.sealed[textOf(n.Params, "taskId")]; ok {
+				notify(mcp.Notification{Method: n.Method, Params: jsonx.With(n.Params, "taskId", quote(sealed))})
+			}
+		}
+	}
+	for failures := 0; ; failures++ {
+		began := time.Now()
+		err := g.subscribe(ctx, v, f.server, req)
+		if catalog.HasCode(err, mcp.CodeMethodNotFound) || catalog.HasCode(err, mcp.CodeInvalidParams) {
+			settle.Do(func() { f.accepted <- filter{} })
+			return
+		}
+		settle.Do(func() { f.accepted <- f.publish(f.wanted) })
+		if time.Since(began) > time.Minute {
+			failures = 0
+		}
+		if !sleep(ctx, catalog.RetryDelay(failures, err)) {
+			return
+		}
+	}
+}
+
+// subscribe holds one upstream listen. It does not count as a request, so that it cannot keep a removed upstream alive.
+func (g *Gateway) subscribe(ctx context.Context, v *view, server string, req *mcp.Request) error {
+	m, ok := g.fleet.Load().find(server)
+	if !ok {
+		return errRetired
+	}
+	l, err := m.acquire(ctx, v.who, false)
+	if err != nil {
+		return err
+	}
+	defer l.release(false)
+	_, err = l.conn.client.Handle(ctx, req)
+	return err
+}

@@ -1,0 +1,153 @@
+package gateway
+
+import (
+	"maps"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/yosida95/uritemplate/v3"
+
+	"github.com/dari-mcp/dari/internal/catalog"
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/internal/wire"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+// An item is a tool, prompt, resource or template, with what forwarding needs to know of it.
+type item struct {
+	catalog.Item
+	headerSchema jsontext.Value // the input schema, if it mirrors arguments into headers
+	keyArgument  string         // holds the idempotency key
+	needsTask    bool           // a 2025-11-25 server runs the tool only as a task
+	pattern      *regexp.Regexp // matches a template's URIs
+}
+
+func readItems(list []catalog.Item, kind catalog.Kind) []item {
+	items := make([]item, len(list))
+	for i, listed := range list {
+		it := item{Item: listed}
+		switch kind {
+		case catalog.Tools:
+			schema := jsonx.Member(it.JSON, "inputSchema")
+			if headers, _ := wire.HeaderParams(schema); len(headers) > 0 {
+				it.headerSchema = schema
+			}
+			it.keyArgument = textOf(jsonx.Member(it.JSON, "_meta"), mcp.MetaIdempotencyKey)
+			if support := textOf(jsonx.Member(it.JSON, "execution"), "taskSupport"); support == "required" || support == "optional" {
+				it.needsTask, it.JSON = support == "required", jsonx.With(it.JSON, "execution", nil) // the gateway awaits it
+			}
+		case catalog.Templates:
+			it.pattern = templatePattern(it.Key)
+		}
+		items[i] = it
+	}
+	return items
+}
+
+// templatePattern returns nil for a template that cannot be compiled.
+func templatePattern(text string) (pattern *regexp.Regexp) {
+	defer func() { _ = recover() }() // the library panics on a pattern past the limits of regexp
+	template, err := uritemplate.New(text)
+	if err != nil {
+		return nil
+	}
+	return template.Regexp()
+}
+
+// A merged list is a shelf at one moment. It never changes.
+type merged struct {
+	fleet   *fleet
+	listed  []*entry // by server, then by the upstream's own name
+	routes  map[string]*entry
+	about   []*mcp.DiscoverResult // for each member; nil if it has never answered
+	errs    []error               // likewise, why its items are missing
+	cache   mcp.CacheHint
+	expires time.Time
+	owned   map[*upstream][]*entry
+	made    time.Time
+	version uint64 // the sum of its parts'
+}
+
+// An entry is an item under the name that clients know it by.
+type entry struct {
+	*item
+	name      string
+	published jsontext.Value
+	member    member
+	// The route holds while the upstream has this version, until this time.
+	version    uint64
+	trustUntil time.Time
+}
+
+// merge needs s.mu.
+func (s *shelf) merge(f *fleet) *merged {
+	maps.DeleteFunc(s.parts, func(u *upstream, p *part) bool { return u.retired.Load() && p.fetched == nil })
+	m := &merged{fleet: f, routes: map[string]*entry{}, cache: unconstrained, expires: time.Now().Add(unconstrained.TTL)}
+	m.owned, m.made = map[*upstream][]*entry{}, time.Now()
+	names := catalog.Names{}
+	for _, member := range f.members {
+		p := s.parts[member.upstream]
+		if p == nil {
+			p = &part{err: errSlow}
+		}
+		m.about, m.errs = append(m.about, p.about), append(m.errs, p.err)
+		m.version += p.version
+		m.constrain(member, p)
+		// A list that may not be cached still routes for a while, or every call would cost a list.
+		trustUntil := p.expires.Add(max(listTTL-p.Cache.TTL, 0))
+		for i := range p.items {
+			e := &entry{item: &p.items[i], member: member, version: p.version, trustUntil: trustUntil}
+			if s.kind == catalog.Tools && !member.entry.Allows(e.Key) {
+				continue
+			}
+			if e.name, e.published = s.publicName(m, names, e), e.JSON; e.name != e.Key {
+				e.published = jsonx.With(e.JSON, s.kind.Key, quote(e.name))
+			}
+			m.owned[member.upstream] = append(m.owned[member.upstream], e)
+			if m.routes[e.name] = e; p.err == nil {
+				m.listed = append(m.listed, e)
+			}
+		}
+	}
+	return m
+}
+
+func (m *merged) constrain(member member, p *part) {
+	switch {
+	case member.badEntry != nil: // it cannot come back without an announcement
+	case p.err != nil:
+		m.cache = catalog.Narrowest(m.cache, mcp.CacheHint{})
+	default:
+		if m.cache = catalog.Narrowest(m.cache, p.Cache); p.expires.Before(m.expires) {
+			m.expires = p.expires
+		}
+	}
+}
+
+func (s *shelf) publicName(m *merged, names catalog.Names, e *entry) string {
+	switch {
+	case s.g.config.KeepNames:
+		return e.Key
+	case s.kind.Key == "name":
+		return names.Add(e.member.name, e.Key)
+	case m.routes[e.Key] != nil || strings.HasPrefix(e.Key, aliasScheme):
+		return aliasPrefix(e.member.name) + e.Key
+	}
+	return e.Key
+}
+
+// aliasScheme marks a URI that an earlier server has too.
+const aliasScheme = "dari-gateway:"
+
+func aliasPrefix(server string) string { return aliasScheme + url.PathEscape(server) + "/" }
+
+// parseAlias returns the server in an alias, and the server's own URI.
+func parseAlias(alias string) (server, uri string, ok bool) {
+	rest, marked := strings.CutPrefix(alias, aliasScheme)
+	escaped, uri, found := strings.Cut(rest, "/")
+	server, err := url.PathUnescape(escaped)
+	return server, uri, marked && found && err == nil
+}

@@ -1,0 +1,101 @@
+package gateway_test
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/dari-mcp/dari/client"
+	"github.com/dari-mcp/dari/gateway"
+	"github.com/dari-mcp/dari/host"
+	"github.com/dari-mcp/dari/internal/conformance"
+	"github.com/dari-mcp/dari/internal/peers"
+	"github.com/dari-mcp/dari/internal/testenv"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+func command(argv ...string) host.Server { return host.Server{Command: argv[0], Args: argv[1:]} }
+
+// stateless are the scenarios that send answers with no state, which a gateway never forwards.
+var stateless = []string{"input-required-result-missing-input-response", "input-required-result-ignore-extra-params"}
+
+// sameEra are the scenarios that check what a legacy upstream cannot express:
+// a question's key, several questions in one round, and tasks.
+var sameEra = []string{"input-required-result-basic-elicitation", "input-required-result-multiple-input-requests", "tasks-"}
+
+func TestTheOfficialSuite(t *testing.T) {
+	program := testenv.Build(t, "internal/conformance/server")
+	through := func(t *testing.T, mode client.Mode, args ...string) string {
+		entry := command(append([]string{program}, args...)...)
+		entry.Mode = mode
+		return overHTTP(t, open(t, gateway.Config{KeepNames: true}, entry))
+	}
+	for _, version := range conformance.Versions[1:] {
+		t.Run(version+" to modern", func(t *testing.T) { conformance.Server(t, through(t, modern, "-modern-only"), version, nil) })
+	}
+	t.Run("modern to legacy", func(t *testing.T) {
+		conformance.Server(t, through(t, client.Legacy), string(mcp.Latest), conformance.Except(append(sameEra, stateless...)...))
+	})
+	t.Run("modern to modern", func(t *testing.T) {
+		conformance.Server(t, through(t, modern, "-modern-only"), string(mcp.Latest), conformance.Except(stateless...))
+	})
+}
+
+func TestAPinnedModernClientAnswersTheReferenceServer(t *testing.T) {
+	for name, entry := range map[string]host.Server{
+		"stdio": command(peers.EverythingStdio(t)...), "http": {URL: peers.EverythingHTTP(t)}, "sse": {URL: peers.EverythingSSE(t)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := open(t, gateway.Config{KeepNames: true}, entry)
+			c := connect(t, client.URL(overHTTP(t, g)), client.Config{Mode: modern, Elicit: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+				return &mcp.ElicitResult{Action: mcp.Accept, Content: []byte(`{"name":"Ada Lovelace"}`)}, nil
+			}})
+			if got := textOf(c.Do(t.Context(), call("trigger-elicitation-request", `{}`))); !strings.Contains(got, "Ada Lovelace") {
+				t.Errorf("got %s", got)
+			}
+			if name != "stdio" {
+				return
+			}
+			// This tool runs only as a task of 2025-11-25.
+			if got := textOf(c.Do(t.Context(), call("simulate-research-query", `{"topic":"bridges"}`))); !strings.Contains(got, "Research Report: bridges") {
+				t.Errorf("got %s", got)
+			}
+		})
+	}
+}
+
+func TestTheLegacyTypeScriptClientConfirmsOnAModernOnlyServer(t *testing.T) {
+	upstream := testenv.Build(t, "examples/repotools")
+	deletion := peers.Call("delete_repo", `{"name":"old"}`)
+	steps := []peers.Step{deletion.Answering(`{"action":"accept","content":{"ok":true}}`), deletion.Answering(`{"action":"decline"}`)}
+	for name, job := range map[string]peers.Job{
+		"http":  {URL: overHTTP(t, open(t, gateway.Config{KeepNames: true}, command(upstream, "-modern-only")))},
+		"stdio": {Command: []string{testenv.Build(t, "cmd/dari"), "serve", "'" + upstream + "' -modern-only"}},
+	} {
+		job.Legacy, job.Steps = true, steps
+		for i, outcome := range peers.TypeScript1.Run(t, job).Outcomes {
+			if !strings.Contains(string(outcome.Result), []string{"deleted", "kept"}[i]) || len(outcome.Questions) != 1 || outcome.Questions[0] != "Delete old?" {
+				t.Errorf("%s: got %+v", name, outcome)
+			}
+		}
+	}
+}
+
+func TestFiftyCallersOfOneLegacyProgram(t *testing.T) {
+	entry := command(peers.GoSDK.Stdio(t)...)
+	entry.Mode, entry.MaxConnections = client.Legacy, 8
+	url := overHTTP(t, open(t, gateway.Config{KeepNames: true}, entry))
+	var callers sync.WaitGroup
+	for i := range 50 {
+		repo, confirm := "repo-"+strings.Repeat("x", i)+"-", i%2 == 0
+		c := connect(t, client.URL(url), client.Config{Mode: eras[i/2%2], Elicit: func(_ context.Context, q *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+			want(t, strings.Contains(q.Message, repo), true)
+			return &mcp.ElicitResult{Action: map[bool]mcp.Action{true: mcp.Accept, false: mcp.Decline}[confirm], Content: []byte(`{"ok":true}`)}, nil
+		}})
+		callers.Go(func() {
+			want(t, textOf(c.Do(t.Context(), call("delete_repo", `{"name":"`+repo+`"}`))), map[bool]string{true: "deleted", false: "kept"}[confirm])
+		})
+	}
+	callers.Wait()
+}

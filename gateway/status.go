@@ -1,0 +1,145 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+var (
+	outcomes = [...]string{"ok", "error", "failed", "cancelled"}
+	// buckets are the upper bounds of the latency histogram.
+	buckets = [...]time.Duration{time.Millisecond, 5 * time.Millisecond, 25 * time.Millisecond, 100 * time.Millisecond, 500 * time.Millisecond, 2500 * time.Millisecond, 10 * time.Second, time.Minute}
+)
+
+// stats count the requests forwarded to one upstream.
+type stats struct {
+	byOutcome [len(outcomes)]atomic.Uint64
+	byLatency [len(buckets) + 1]atomic.Uint64
+	elapsed   atomic.Int64
+}
+
+func (u *upstream) record(ctx context.Context, req *mcp.Request, took time.Duration, err error) {
+	outcome := "ok"
+	if err != nil {
+		if _, answered := errors.AsType[*mcp.Error](err); ctx.Err() != nil {
+			outcome = "cancelled"
+		} else if outcome = "failed"; answered {
+			outcome = "error"
+		}
+	}
+	bucket, _ := slices.BinarySearch(buckets[:], took)
+	u.stats.byOutcome[slices.Index(outcomes[:], outcome)].Add(1)
+	u.stats.byLatency[bucket].Add(1)
+	u.stats.elapsed.Add(int64(took))
+	if u.log.Enabled(ctx, slog.LevelDebug) {
+		u.log.DebugContext(ctx, "forwarded", "method", req.Method, "name", req.Name, "caller", mcp.PrincipalFrom(ctx).ID, "outcome", outcome, "took", took)
+	}
+}
+
+func (u *upstream) state() string {
+	switch {
+	case u.down.Load():
+		return "down"
+	case u.reached.Load():
+		return "up"
+	}
+	return "starting"
+}
+
+func (u *upstream) connections() int {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.modern.Load() != nil {
+		return 1
+	}
+	return len(u.sessions)
+}
+
+type sseKey struct{}
+
+// withPaths adds the HTTP+SSE transport and the operator's endpoints, which
+// reveal names and counts but no causes.
+func (g *Gateway) withPaths(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/healthz", "/readyz":
+			g.writeHealth(w, r.URL.Path == "/readyz")
+		case "/metrics":
+			w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+			g.writeMetrics(w)
+		case "/sse":
+			if r.Context().Value(sseKey{}) == nil { // that handler passes through here again, and then through next
+				g.sse.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), sseKey{}, true)))
+				return
+			}
+			fallthrough
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+// writeHealth counts the gateway as ready while any upstream is up.
+func (g *Gateway) writeHealth(w http.ResponseWriter, readiness bool) {
+	states, ready := []byte("{}"), false
+	for _, m := range g.fleet.Load().members {
+		if m.state() == "starting" {
+			g.viewOf(caller{}).tools.begin([]member{m})
+		}
+		states, ready = jsonx.AppendMember(states, m.name, quote(m.state())), ready || m.state() == "up"
+	}
+	w.Header().Set("Content-Type", "application/json")
+	if readiness && !ready {
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}
+	fmt.Fprintf(w, `{"ready":%t,"servers":%s}`+"\n", ready, states)
+}
+
+var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+
+func (g *Gateway) writeMetrics(w io.Writer) {
+	members := g.fleet.Load().members
+	family := func(name, kind, help string, each func(u *upstream, sample func(suffix, labels string, value float64))) {
+		fmt.Fprintf(w, "# HELP dari_gateway_%s %s\n# TYPE dari_gateway_%[1]s %[3]s\n", name, help, kind)
+		for _, m := range members {
+			each(m.upstream, func(suffix, labels string, value float64) {
+				fmt.Fprintf(w, "dari_gateway_%s%s{server=\"%s\"%s} %g\n", name, suffix, labelEscaper.Replace(m.name), labels, value)
+			})
+		}
+	}
+	type sample = func(suffix, labels string, value float64)
+	family("upstream_up", "gauge", "Whether the upstream answers.", func(u *upstream, add sample) {
+		add("", "", map[string]float64{"up": 1}[u.state()])
+	})
+	family("upstream_connections", "gauge", "Open connections, sessions or processes.", func(u *upstream, add sample) {
+		add("", "", float64(u.connections()))
+	})
+	family("requests_total", "counter", "Requests forwarded.", func(u *upstream, add sample) {
+		for i, outcome := range outcomes {
+			add("", `,outcome="`+outcome+`"`, float64(u.stats.byOutcome[i].Load()))
+		}
+	})
+	family("request_duration_seconds", "histogram", "Time until the upstream answered.", func(u *upstream, add sample) {
+		var count float64
+		for i, bound := range buckets {
+			count += float64(u.stats.byLatency[i].Load())
+			add("_bucket", fmt.Sprintf(`,le="%g"`, bound.Seconds()), count)
+		}
+		count += float64(u.stats.byLatency[len(buckets)].Load())
+		add("_bucket", `,le="+Inf"`, count)
+		add("_sum", "", time.Duration(u.stats.elapsed.Load()).Seconds())
+		add("_count", "", count)
+	})
+	fmt.Fprintf(w, "# HELP dari_gateway_parked_calls Calls that wait for a client's answer.\n# TYPE dari_gateway_parked_calls gauge\ndari_gateway_parked_calls %d\n", g.lot.size())
+}
