@@ -114,7 +114,7 @@ func TestConfig(t *testing.T) {
 	testenv.Eventually(t, "every live server's tools", func() bool { // a slow start costs a server its place in one run
 		return strings.Contains(sh.run(0, "tools", "--config", path).stdout, "everything__echo")
 	})
-	sh.run(0, "tools", "--config", path).prints("gosdk__add", "local__order", "mcpgo__add", "remote__wait").omits("local__wait\t").says("dead", "DARI_TEST_UNSET")
+	sh.run(0, "tools", "--config", path).prints("gosdk__add", "local__order", "mcpgo__add", "remote__wait").omits("local__wait\t").says("dead", "DARI_TEST_UNSET").omits("level=")
 	for format, key := range map[string]string{"anthropic": `"input_schema"`, "openai": `"function"`, "gemini": `"functionDeclarations"`} {
 		sh.run(0, "tools", "--config", path, "--format", format).prints(key, `"local__order"`)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/dari-mcp/dari/client"
 	"github.com/dari-mcp/dari/host"
 )
 
@@ -24,7 +25,11 @@ func (a *app) mergedTools(ctx context.Context) (*host.Snapshot, error) {
 	for i := range servers {
 		servers[i].Mode = cmp.Or(config.Mode, servers[i].Mode)
 	}
-	h, err := host.New(servers, host.Config{Client: config, NoPersist: a.flags.noCache})
+	logger := config.Logger
+	config.Logger = nil // the host would log the failures that reportStatus prints
+	h, err := host.New(servers, host.Config{Client: config, NoPersist: a.flags.noCache, Configure: func(s host.Server, c *client.Config) {
+		c.Logger, c.Stderr = logger, a.childStderr(s.Name)
+	}})
 	if err != nil {
 		return nil, err
 	}
