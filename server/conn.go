@@ -137,11 +137,7 @@ func (c *conn) unreadable(m *wire.Message, failure *mcp.Error) {
 	if m.Method == "" && c.deliver(&wire.Message{Request: mcp.Request{ID: m.ID}, Error: failure}) {
 		return
 	}
-	c.respond(m.ID, nil, failure)
-}
-
-func (c *conn) respond(id mcp.ID, result *mcp.Result, failure *mcp.Error) {
-	_ = c.out.Send(c.ctx, func(dst []byte) []byte { return wire.AppendResponse(dst, id, result, failure) })
+	_ = c.out.SendResponse(c.ctx, m.ID, mcp.Result{}, failure)
 }
 
 func (c *conn) worker(t task) {
@@ -168,7 +164,7 @@ func (c *conn) serve(t task) {
 	if !c.end(x) {
 		return
 	}
-	c.respond(x.msg.ID, &result, failure)
+	_ = c.out.SendResponse(c.ctx, x.msg.ID, result, failure)
 	if x.msg.Method == mcp.MethodListen && failure == nil {
 		sendCancelled(c.ctx, c.out, x.msg.ID) // how a server ends a listen on a shared channel
 	}

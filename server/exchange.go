@@ -31,6 +31,7 @@ type exchange struct {
 // An outlet takes messages for a client.
 type outlet interface {
 	Send(ctx context.Context, encode func(dst []byte) []byte) error
+	SendResponse(ctx context.Context, id mcp.ID, result mcp.Result, failure *mcp.Error) error
 }
 
 type exchangeKey struct{}

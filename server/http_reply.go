@@ -20,6 +20,8 @@ const (
 	typeSSE  = "text/event-stream"
 )
 
+var jsonHeader = []string{typeJSON}
+
 // A reply is the answer to one HTTP request. It is JSON unless something is sent
 // first; its headers wait until then, so that an error keeps its status.
 type reply struct {
@@ -63,6 +65,10 @@ func (out *reply) Send(_ context.Context, encode func([]byte) []byte) error {
 	out.mu.Lock()
 	defer out.mu.Unlock()
 	return out.event("message", encode)
+}
+
+func (out *reply) SendResponse(ctx context.Context, id mcp.ID, result mcp.Result, failure *mcp.Error) error {
+	return out.Send(ctx, func(dst []byte) []byte { return wire.AppendResponse(dst, id, &result, failure) })
 }
 
 func (out *reply) event(name string, encode func([]byte) []byte) error {
@@ -170,7 +176,7 @@ func (out *reply) finish(failure *mcp.Error, encode func([]byte) []byte) {
 	defer buf.Release()
 	buf.Bytes = encode(buf.Bytes)
 	h := out.w.Header()
-	h["Content-Type"] = []string{typeJSON}
+	h["Content-Type"] = jsonHeader
 	const buffered = 2048 // up to here, net/http counts the length itself
 	if len(buf.Bytes) > buffered {
 		h["Content-Length"] = []string{strconv.Itoa(len(buf.Bytes))}

@@ -75,12 +75,12 @@ func (s *Server) startBatch(ctx context.Context, p *peer, out outlet, quiet bool
 func (c *conn) receiveBatch(ctx context.Context, data []byte) {
 	messages, failure := c.server.splitBatch(c.session(), data)
 	if failure != nil {
-		c.respond("", nil, failure)
+		_ = c.out.SendResponse(c.ctx, "", mcp.Result{}, failure)
 		return
 	}
 	admitted, busy := c.server.admit("")
 	if busy != nil {
-		c.respond("", nil, busy)
+		_ = c.out.SendResponse(c.ctx, "", mcp.Result{}, busy)
 		return
 	}
 	c.inFlight.Add(1)

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/dari-mcp/dari/internal/jsonx"
-	"github.com/dari-mcp/dari/internal/wire"
 	"github.com/dari-mcp/dari/mcp"
 	"github.com/dari-mcp/dari/store"
 )
@@ -137,7 +136,7 @@ func (s *Server) resume(out *reply, p *peer, lastID string) {
 		}
 		if head.Complete || errors.Is(err, store.ErrNotFound) {
 			lost := mcp.Errorf(mcp.CodeOutcomeUnknown, "The rest of this answer is lost: the replica that had it is gone, or it has expired")
-			_ = out.Send(ctx, func(dst []byte) []byte { return wire.AppendResponse(dst, head.Request, nil, lost) })
+			_ = out.SendResponse(ctx, head.Request, mcp.Result{}, lost)
 			return true
 		}
 		return s.closing.Err() != nil

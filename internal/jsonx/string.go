@@ -212,11 +212,20 @@ func appendQuote(dst, src []byte) []byte {
 	}
 	dst = append(dst, '"')
 	for len(src) > 0 {
-		dst = slices.Grow(dst, len(src)+len(src)/4+4*word)
+		dst = grow(dst, len(src)+len(src)/4+4*word)
 		written, read := escape(dst[len(dst):cap(dst)], src)
 		dst, src = dst[:len(dst)+written], src[read:]
 	}
 	return append(dst, '"')
+}
+
+// grow is slices.Grow for room that may never be used. That one clears the room,
+// which makes even fresh pages resident.
+func grow(b []byte, n int) []byte {
+	if n <= cap(b)-len(b) || n < cap(b) {
+		return slices.Grow(b, n)
+	}
+	return append(make([]byte, 0, len(b)+n), b...)
 }
 
 // escape encodes src until it ends or dst is nearly full.

@@ -1,10 +1,15 @@
 package wire
 
 import (
+	"bytes"
 	"context"
 	"io"
+	"net"
 	"runtime"
 	"sync"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/mcp"
 )
 
 // A LineWriter writes messages, one a line, in the order they were sent.
@@ -16,6 +21,7 @@ type LineWriter struct {
 
 	mu      sync.Mutex
 	pending []byte
+	large   []byte        // the rest of the last pending message, but for its closing braces
 	room    chan struct{} // closed when pending is taken; nil while no sender waits
 	err     error         // why Send refuses
 }
@@ -33,8 +39,26 @@ func NewLineWriter(out io.Writer) *LineWriter {
 // Send queues the message that encode appends. It waits only while the peer is
 // behind. After an error the message was certainly not written.
 func (w *LineWriter) Send(ctx context.Context, encode func(dst []byte) []byte) error {
+	return w.send(ctx, encode, nil)
+}
+
+// SendResponse sends what AppendResponse appends. A large result is written from
+// where it lies, which spares a copy of its size.
+func (w *LineWriter) SendResponse(ctx context.Context, id mcp.ID, r mcp.Result, failure *mcp.Error) error {
+	members := jsonx.Inner(r.Body)
+	if failure != nil || len(members) < maxPending || bytes.IndexByte(members, '\n') >= 0 || bytes.IndexByte(members, '\r') >= 0 {
+		return w.Send(ctx, func(dst []byte) []byte { return AppendResponse(dst, id, &r, failure) })
+	}
+	r.Body = nil
+	return w.send(ctx, func(dst []byte) []byte {
+		dst = AppendResponse(dst, id, &r, nil)
+		return object(dst[:len(dst)-len("}}")]).next()
+	}, members)
+}
+
+func (w *LineWriter) send(ctx context.Context, encode func(dst []byte) []byte, large []byte) error {
 	w.mu.Lock()
-	for w.err == nil && len(w.pending) >= maxPending {
+	for w.err == nil && len(w.pending)+len(w.large) >= maxPending {
 		if w.room == nil {
 			w.room = make(chan struct{})
 		}
@@ -55,7 +79,9 @@ func (w *LineWriter) Send(ctx context.Context, encode func(dst []byte) []byte) e
 	if len(w.pending) == 0 {
 		w.signal()
 	}
-	w.pending = append(encode(w.pending), '\n')
+	if w.pending, w.large = encode(w.pending), large; large == nil {
+		w.pending = append(w.pending, '\n')
+	}
 	return nil
 }
 
@@ -84,15 +110,14 @@ func (w *LineWriter) run() {
 	var batch []byte
 	for range w.wake {
 		runtime.Gosched() // let the senders that are ready join this write
+		var large []byte
 		var closed bool
-		batch, closed = w.take(batch[:0])
-		if len(batch) > 0 {
-			if _, err := w.out.Write(batch); err != nil {
-				w.mu.Lock()
-				w.err, w.pending = err, nil
-				w.mu.Unlock()
-				return
-			}
+		batch, large, closed = w.take(batch[:0])
+		if err := w.write(batch, large); err != nil {
+			w.mu.Lock()
+			w.err, w.pending, w.large = err, nil, nil
+			w.mu.Unlock()
+			return
 		}
 		if closed {
 			return
@@ -103,14 +128,26 @@ func (w *LineWriter) run() {
 	}
 }
 
+func (w *LineWriter) write(batch, large []byte) error {
+	if len(batch) == 0 {
+		return nil
+	}
+	_, err := w.out.Write(batch)
+	if err == nil && large != nil {
+		_, err = (&net.Buffers{large, []byte("}}\n")}).WriteTo(w.out)
+	}
+	return err
+}
+
 // take swaps the pending messages for an empty buffer.
-func (w *LineWriter) take(empty []byte) (batch []byte, closed bool) {
+func (w *LineWriter) take(empty []byte) (batch, large []byte, closed bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	batch, w.pending = w.pending, empty
+	batch, large = w.pending, w.large
+	w.pending, w.large = empty, nil
 	if w.room != nil {
 		close(w.room)
 		w.room = nil
 	}
-	return batch, w.err != nil
+	return batch, large, w.err != nil
 }

@@ -173,3 +173,24 @@ func TestHeaderParams(t *testing.T) {
 		}
 	}
 }
+
+func TestLineWriterSendsResponsesOfAnySize(t *testing.T) {
+	large := `"text":"` + strings.Repeat("x", 1<<20) + `"`
+	var got bytes.Buffer
+	var want []byte
+	writer := wire.NewLineWriter(&got)
+	for _, body := range []string{"", `{"a":1}`, "{" + large + "}", "{" + large + "}", `{"a":1}`, "{\"a\":\r\n1," + large + "}"} {
+		for _, r := range []mcp.Result{{}, {Type: mcp.ResultComplete, Meta: jsontext.Value(`{"m":{}}`)}} {
+			r.Body = jsontext.Value(body)
+			if err := writer.SendResponse(t.Context(), "1", r, nil); err != nil {
+				t.Fatal(err)
+			}
+			want = append(wire.AppendResponse(want, "1", &r, nil), '\n')
+		}
+	}
+	writer.Close()
+	<-writer.Done()
+	if !bytes.Equal(got.Bytes(), want) {
+		t.Errorf("the writer's %d bytes differ from AppendResponse's %d", got.Len(), len(want))
+	}
+}
