@@ -106,16 +106,25 @@ type listenParams struct {
 
 func (c *call) listen() (*mcp.Result, error) {
 	s := c.server
-	agreed, err := c.subscription()
+	// Opening needs twice the stack that waiting does, and a goroutine keeps the
+	// stack that it has grown, so it gets one of its own.
+	var opening sync.WaitGroup
+	var l *listener
+	var err error
+	opening.Go(func() {
+		defer s.recover(c.req, &err)
+		var agreed *mcp.Subscription
+		if agreed, err = c.subscription(); err == nil {
+			l = s.listeners.add(agreed.Changes())
+			notify(c, mcp.MethodAcknowledged, &listenParams{agreed})
+		}
+	})
+	if opening.Wait(); l != nil {
+		defer s.listeners.remove(l)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if err := s.joinBus(c); err != nil {
-		return nil, err
-	}
-	l := s.listeners.add(agreed.Changes())
-	defer s.listeners.remove(l)
-	notify(c, mcp.MethodAcknowledged, &listenParams{agreed})
 	for {
 		select {
 		case <-l.wake:
@@ -130,7 +139,8 @@ func (c *call) listen() (*mcp.Result, error) {
 	}
 }
 
-// subscription returns the part of a listen's filter that the server honours.
+// subscription returns the part of a listen's filter that the server honours,
+// once it can hear of changes on other replicas.
 func (c *call) subscription() (*mcp.Subscription, error) {
 	var params listenParams
 	if err := jsonx.Unmarshal(orEmptyObject(c.req.Extra), &params); err != nil || params.Notifications == nil {
@@ -148,6 +158,9 @@ func (c *call) subscription() (*mcp.Subscription, error) {
 		_, _, hidden := c.server.resolve(c, uri)
 		return hidden
 	})
+	if err := c.server.joinBus(c); err != nil {
+		return nil, err
+	}
 	return agreed, nil
 }
 
