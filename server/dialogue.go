@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/base64"
 	"errors"
 	"slices"
 
@@ -38,7 +39,7 @@ type history struct {
 
 type question struct {
 	Key     string         `json:"k"`
-	Digest  []byte         `json:"d"`
+	Digest  string         `json:"d"`
 	Answer  jsontext.Value `json:"a,omitzero"`
 	Changes int            `json:"n,omitzero"`
 	reached bool           // in this run of the handler
@@ -67,7 +68,7 @@ func ask(ctx context.Context, key string, q mcp.InputRequest, read func(answer [
 		if err := supports(c.req, q); err != nil {
 			return err
 		}
-		asked, err := d.reach(key, digest([]byte(q.Method), q.Params))
+		asked, err := d.reach(key, base64.StdEncoding.EncodeToString(digest([]byte(q.Method), q.Params)))
 		if err != nil {
 			return err
 		}
@@ -84,13 +85,13 @@ func ask(ctx context.Context, key string, q mcp.InputRequest, read func(answer [
 
 // reach returns the record of a question, without its answer if the question
 // is no longer the one that was answered.
-func (d *dialogue) reach(key string, sum []byte) (*question, error) {
+func (d *dialogue) reach(key, sum string) (*question, error) {
 	i := slices.IndexFunc(d.Questions, func(q question) bool { return q.Key == key })
 	if i < 0 {
 		i, d.Questions = len(d.Questions), append(d.Questions, question{Key: key, Digest: sum})
 	}
 	q := &d.Questions[i]
-	if !slices.Equal(q.Digest, sum) {
+	if q.Digest != sum {
 		if q.reached {
 			return nil, d.fail(mcp.Errorf(mcp.CodeInternalError, "Two different questions have the key %q", key))
 		}

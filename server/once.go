@@ -105,7 +105,7 @@ type claim struct {
 }
 
 func (r *record) encode() []byte {
-	encoded, _ := jsonx.Marshal(r) // its raw values have been checked
+	encoded, _ := encodeOwn(r) // its raw values have been checked
 	return encoded
 }
 
@@ -213,7 +213,7 @@ func (h *claim) settle(result *mcp.Result, failure error) {
 	}
 	ctx, cancel := h.server.detached()
 	defer cancel()
-	encoded, err := jsonx.Marshal(&done)
+	encoded, err := encodeOwn(&done)
 	if err == nil {
 		err = h.server.store.Set(ctx, h.key, encoded, h.lifetime)
 	}

@@ -1,14 +1,19 @@
 package server
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/internal/schema"
 	"github.com/dari-mcp/dari/internal/seal"
+	"github.com/dari-mcp/dari/internal/wire"
 	"github.com/dari-mcp/dari/mcp"
 )
 
@@ -105,7 +110,7 @@ func (c *call) inputRequired(a *action) (*mcp.Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	state, err := jsonx.Marshal(&d.history)
+	state, err := encodeOwn(&d.history)
 	if err != nil {
 		return nil, fmt.Errorf("encode the request's state: %w", err)
 	}
@@ -113,11 +118,37 @@ func (c *call) inputRequired(a *action) (*mcp.Result, error) {
 	if limit := s.config.Limits.StateBytes; len(token) > limit {
 		return nil, mcp.Errorf(mcp.CodeInternalError, "The call's answers and remembered values exceed %d bytes (Limits.StateBytes)", limit)
 	}
-	required := mcp.InputRequired{RequestState: &token}
-	if len(d.pending) > 0 {
-		required.InputRequests = d.pending
+	return &mcp.Result{Type: mcp.ResultInputRequired, Body: inputRequiredBody(d.pending, token)}, nil
+}
+
+// inputRequiredBody encodes an mcp.InputRequired without checking the questions' params again.
+func inputRequiredBody(questions map[string]mcp.InputRequest, token string) []byte {
+	body := append(make([]byte, 0, 256+len(token)), '{')
+	if len(questions) > 0 {
+		body = append(body, `"inputRequests":{`...)
+		for _, key := range slices.Sorted(maps.Keys(questions)) {
+			q := questions[key]
+			body = append(jsonx.AppendQuote(append(jsonx.AppendQuote(body, key), `:{"method":`...), q.Method), '}')
+			if len(q.Params) > 0 {
+				body = jsonx.AppendMember(body, "params", q.Params)
+			}
+			body = append(body, ',')
+		}
+		body = append(body[:len(body)-1], "},"...)
 	}
-	return mcp.NewResult(&required)
+	return append(jsonx.AppendQuote(append(body, `"requestState":`...), token), '}')
+}
+
+// encodeOwn is jsonx.Marshal, only faster, for the server's own plain structs.
+func encodeOwn[T any](v *T) ([]byte, error) {
+	codec, err := schema.For[T](schema.Output)
+	if err != nil {
+		return nil, err
+	}
+	buf := wire.NewBuffer()
+	defer buf.Release()
+	buf.Bytes, err = codec.Append(buf.Bytes, v)
+	return bytes.Clone(buf.Bytes), err
 }
 
 // openState restores the dialogue. Whatever is wrong with the state, the client
