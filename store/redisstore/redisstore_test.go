@@ -55,6 +55,19 @@ func TestContract(t *testing.T) {
 	}
 }
 
+func TestDocumentedACLSuffices(t *testing.T) {
+	t.Parallel()
+	const user = "ACL SETUSER dari on >secret ~dari:1:* &dari:1:* +get +getex +set +del +eval +publish +subscribe +ping +info "
+	single, nodes := testenv.Redis(t, "redis-server"), testenv.RedisCluster(t, "redis-server")
+	single.Do(user + "+select")
+	for _, node := range nodes {
+		node.Do(user + "+cluster|slots +command")
+	}
+	for _, addr := range []string{single.Addr + "/1", nodes[0].Addr} {
+		storetest.Run(t, open(t, "redis://dari:secret@"+addr), open(t, "redis://dari:secret@"+addr))
+	}
+}
+
 func TestDatabasesShareNothing(t *testing.T) {
 	url := testenv.Redis(t, "redis-server").URL()
 	a, b := open(t, url+"/0"), open(t, url+"/1")
