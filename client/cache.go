@@ -104,7 +104,7 @@ func (k *cache) Handle(ctx context.Context, req *mcp.Request) (*mcp.Result, erro
 	key := k.keyFor(ctx, req)
 	var known *entry
 	if use != Refresh {
-		if known = k.find(key); known != nil && known.result != nil {
+		if known = k.find(key, offline); known != nil && known.result != nil {
 			if left := time.Until(known.expires); left > 0 || use == CachedOrStale && key.method != mcp.MethodReadResource {
 				return known.serve(left), nil
 			}
@@ -137,11 +137,13 @@ func (k *cache) keyFor(ctx context.Context, req *mcp.Request) cacheKey {
 }
 
 // find returns the caller's own entry or the public one, whichever lasts longer.
-func (k *cache) find(key cacheKey) *entry {
+func (k *cache) find(key cacheKey, offline bool) *entry {
 	k.mu.Lock()
 	e := k.findLocked(key)
 	k.mu.Unlock()
-	if k.persists(key.public()) && (e == nil || time.Until(e.expires) <= 0) {
+	// A running child is cheap to ask, and may not be the program that the directory knew.
+	running := k.c.target.kind == viaCommand && k.c.dialer.current.Load() != nil
+	if (offline || !running) && k.persists(key.public()) && (e == nil || time.Until(e.expires) <= 0) {
 		return k.load(key)
 	}
 	return e

@@ -65,6 +65,17 @@ func TestLostSessionIsOpenedOnceForAll(t *testing.T) {
 	}
 }
 
+func TestMethodErrorIsNotALostSession(t *testing.T) {
+	for code, answer := range map[int]script{
+		-32601: func(m message) { m.status(404).fail(-32601, "Method not found") },
+		-32602: func(m message) { m.status(400).fail(-32602, "bad session_id") },
+	} {
+		f := web(t, inSession("s", notFound, answer))
+		equal(t, codeOf(callError(t, connect(t, f.target, client.Config{Mode: client.Legacy}))), code)
+		f.saw(t, handshake+" tools/call")
+	}
+}
+
 func TestLegacyStreamIsResumedAfterItsDelay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var id mcp.ID

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/dari-mcp/dari/internal/sse"
 	"github.com/dari-mcp/dari/mcp"
@@ -87,10 +88,14 @@ func (t *httpSSE) roundTrip(call *call) (*mcp.Result, error) {
 	defer t.remove(call)
 	body := call.bytes()
 	t.c.trace(true, body)
+	// The answer can overtake the POST's empty response, and cancelling the POST
+	// just then would close a connection that net/http has given to another call.
+	postCtx, endPost := context.WithCancel(context.WithoutCancel(call.ctx))
+	defer time.AfterFunc(farewell, endPost)
 	posted, refused := make(chan struct{}), make(chan error, 1)
 	go func() { // some servers hold the POST until the call is done
 		defer close(posted)
-		if err := t.post(call.ctx, body); err != nil {
+		if err := t.post(postCtx, body); err != nil {
 			refused <- err
 			call.finish(nil, err)
 		}
@@ -103,8 +108,6 @@ func (t *httpSSE) roundTrip(call *call) (*mcp.Result, error) {
 		if await(call.ctx, posted, farewell); len(refused) > 0 {
 			return nil, <-refused
 		}
-	default:
-		await(call.ctx, posted, drainTime)
 	}
 	return res, err
 }

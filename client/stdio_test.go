@@ -172,6 +172,43 @@ func TestFreshPersistedListStartsNoChild(t *testing.T) {
 	equal(t, receive(t, changes), mcp.Change{Kind: mcp.ToolsChanged})
 }
 
+func TestRunningChildIsAskedForItsOwnList(t *testing.T) {
+	target, config, log := childServer(t, "modern")
+	config.Cache.Dir = t.TempDir()
+	for range 2 {
+		c := connect(t, target, config)
+		equal(t, toolNames(t.Context(), c)+toolNames(t.Context(), c), "aa")
+		must(t, c.Close())
+	}
+	equal(t, strings.Count(log(), mcp.MethodListTools), 2)
+}
+
+func FuzzNoLineFromAServerStopsTheClient(f *testing.F) {
+	for _, seed := range []string{
+		`{"id":2,"result":{"structuredContent":null,"content":7}}`, `[{"jsonrpc":"2.0","id":"2","error":7},[]]`,
+		`{"jsonrpc":"2.0","id":1,"method":"elicitation/create","params":{"requestedSchema":{"properties":7}}}`,
+		`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":2}}`,
+		`{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":2,"progress":"x"}}`,
+		`{"jsonrpc":"2.0","id":2,"error":{"code":-32042,"message":"","data":{"elicitations":[7]}}}`,
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, line string) {
+		synctest.Test(t, func(t *testing.T) {
+			server := piped(legacy(func(m message) {
+				if m.Name == "first" {
+					m.write(line)
+				}
+				replies(legacyText)(m)
+			}))
+			c := connect(t, server.target, client.Config{Mode: client.Legacy, Elicit: accept})
+			_, _ = client.Call[int](t.Context(), c, "first", nil, client.Options{Progress: func(mcp.Progress) {}})
+			synctest.Wait()
+			callDone(t, c)
+		})
+	})
+}
+
 func TestNoiseOnStdoutIsSkippedAndNeverAnswered(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := piped(func(m message) {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -76,13 +75,6 @@ func (t *streamable) request(ctx context.Context, method string, header http.Hea
 		return nil, t.loseSession(err)
 	}
 	return resp, err
-}
-
-// sessionGone also knows the 400 that many servers send in place of a 404.
-func sessionGone(err error) bool {
-	refusal, ok := errors.AsType[*HTTPError](err)
-	return ok && (refusal.Status == http.StatusNotFound ||
-		refusal.Status == http.StatusBadRequest && strings.Contains(strings.ToLower(refusal.Body), "session"))
 }
 
 var errSessionGone = errors.New("the server has ended the session")

@@ -77,6 +77,20 @@ func suggestsSSE(err error) bool {
 		judge(nil, err) == isLegacy && !hasCode(err, mcp.CodeUnsupportedVersion)
 }
 
+// sessionGone reports whether a request was refused for its session. Many servers
+// say so with a 400, and some give a method's own errors a 400 or a 404.
+func sessionGone(err error) bool {
+	refusal, ok := errors.AsType[*HTTPError](err)
+	if !ok {
+		return false
+	}
+	named := strings.Contains(strings.ToLower(refusal.Body), "session")
+	fromMethod := hasCode(err, mcp.CodeMethodNotFound) || hasCode(err, mcp.CodeInvalidParams) ||
+		hasCode(err, mcp.CodeInternalError) || hasCode(err, wire.CodeResourceNotFound)
+	return refusal.Status == http.StatusNotFound && (named || !fromMethod) ||
+		refusal.Status == http.StatusBadRequest && named && !fromMethod
+}
+
 // neverRan reports whether a legacy server certainly did not run the modern
 // request that it failed. Some run such a request, and can fail after its
 // effects, so an error counts only if it is about the request's form, or is the
