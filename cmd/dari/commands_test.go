@@ -2,6 +2,8 @@ package main_test
 
 import (
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"runtime"
 	"strings"
@@ -111,15 +113,23 @@ func TestConfig(t *testing.T) {
 	sh.run(0, "__complete", "call", "re").prints("remote\n")
 
 	sh.env = nil
-	testenv.Eventually(t, "every live server's tools", func() bool { // a slow start costs a server its place in one run
-		return strings.Contains(sh.run(0, "tools", "--config", path).stdout, "everything__echo")
-	})
-	sh.run(0, "tools", "--config", path).prints("gosdk__add", "local__order", "mcpgo__add", "remote__wait").omits("local__wait\t").says("dead", "DARI_TEST_UNSET").omits("level=")
+	sh.run(0, "tools", "--config", path, "--wait", "1m").prints("everything__echo", "gosdk__add", "local__order", "mcpgo__add", "remote__wait").
+		says("dead", "DARI_TEST_UNSET").omits("local__wait\t", "level=")
 	for format, key := range map[string]string{"anthropic": `"input_schema"`, "openai": `"function"`, "gemini": `"functionDeclarations"`} {
-		sh.run(0, "tools", "--config", path, "--format", format).prints(key, `"local__order"`)
+		sh.run(0, "tools", "--config", path, "--format", format, "--wait", "1m").prints(key, `"local__order"`)
 	}
 	sh.run(0, append([]string{"cost", "--config", path}, prices...)...).prints("an estimate")
 	sh.run(4, "tools", "--config", sh.save("dead.json", `{"mcpServers":{"a":{"command":"./absent"}}}`)).says("no server")
+}
+
+func TestASilentServerCostsOnlyItsOwnTools(t *testing.T) {
+	sh, s := newShell(t), serveShop(t, server.Config{})
+	silent := serveHTTP(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body) // or the disconnect goes unnoticed
+		<-r.Context().Done()
+	}))
+	path := sh.save("mcp.json", fmt.Sprintf(`{"mcpServers":{"shop":{"url":%q},"silent":{"url":%q}}}`, s.URL, silent))
+	sh.run(0, "tools", "--config", path, "--wait", "0s").prints("shop__order").says(`"silent" has not answered`)
 }
 
 func TestCompletionContactsNoServer(t *testing.T) {

@@ -44,6 +44,7 @@ estimated from the tools of TARGET or of --config.`,
 			return a.printCost(report)
 		},
 	}
+	a.addWaitFlag(cmd)
 	flags := cmd.Flags()
 	flags.Int64Var(&report.Tokens, "tokens", 0, "tokens in the prefix: the tools and the system prompt")
 	flags.Int64Var(&report.Calls, "calls", 10, "model calls in one task")

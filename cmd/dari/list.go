@@ -90,6 +90,7 @@ func (a *app) toolsCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&format, "format", "", "print the tools array of a model API: `anthropic|openai|gemini`")
+	a.addWaitFlag(cmd)
 	completeFlag(cmd, "format", string(host.Anthropic), string(host.OpenAI), string(host.OpenAIResponses), string(host.Gemini))
 	return cmd
 }

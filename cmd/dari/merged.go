@@ -4,6 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
 
 	"github.com/dari-mcp/dari/client"
 	"github.com/dari-mcp/dari/host"
@@ -34,11 +38,28 @@ func (a *app) mergedTools(ctx context.Context) (*host.Snapshot, error) {
 		return nil, err
 	}
 	defer h.Close()
-	snapshot, err := h.Snapshot(ctx)
-	if err != nil {
+	if err := awaitServers(ctx, h, a.flags.wait); err != nil {
 		return nil, err
 	}
-	return snapshot, a.reportStatus(h.Status())
+	err = a.reportStatus(h.Status())
+	return h.Current(), err
+}
+
+func (a *app) addWaitFlag(cmd *cobra.Command) {
+	cmd.Flags().DurationVar(&a.flags.wait, "wait", 10*time.Second, "how long a slow server of the config file is waited for")
+}
+
+// awaitServers outwaits a host's own patience. A host that runs on takes a slow
+// server in later; a command that left it out would do so on every run.
+func awaitServers(ctx context.Context, h *host.Host, wait time.Duration) error {
+	pending := func(s host.Status) bool { return s.State != host.Ready && s.Err == nil }
+	deadline := time.Now().Add(wait)
+	_, err := h.Snapshot(ctx)
+	for err == nil && time.Now().Before(deadline) && slices.ContainsFunc(h.Status(), pending) {
+		time.Sleep(10 * time.Millisecond)
+		err = ctx.Err()
+	}
+	return err
 }
 
 // reportStatus fails only if no server is ready.
@@ -49,7 +70,7 @@ func (a *app) reportStatus(statuses []host.Status) error {
 		case s.State == host.Ready:
 			ready = true
 		case s.Err == nil:
-			a.warnf("%s has not answered yet; try `dari tools` with its name, which waits", s.Server)
+			a.warnf("server %q has not answered, so its tools are missing or out of date; --wait gives it longer", s.Server)
 		default:
 			a.warnf("%v", s.Err)
 			if exitStatus(s.Err) == exitUnauthorized {

@@ -15,7 +15,7 @@ import (
 type sharedFlags struct {
 	config, mode       string
 	headers, answers   []string
-	timeout            time.Duration
+	timeout, wait      time.Duration
 	json, trace, quiet bool
 	noCache, raw       bool
 }
