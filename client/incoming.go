@@ -2,6 +2,8 @@ package client
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -133,6 +135,8 @@ func (r *router) notify(n mcp.Notification, s *session, from origin) {
 	if change, ok := changeOf(n); ok {
 		if r.c.changed(change); s != nil {
 			s.changed(change)
+		} else if owner == nil && r.shareChange(n, change) {
+			return
 		}
 	}
 	switch n.Method {
@@ -159,8 +163,27 @@ func (r *router) notify(n mcp.Notification, s *session, from origin) {
 		r.c.unclaimed(n)
 		return
 	}
+	owner.deliver(n)
+}
+
+// shareChange gives a change that names no subscription, as mcp-go sends them on
+// stdio, to every listen that asked for it. It reports whether there was one.
+func (r *router) shareChange(n mcp.Notification, change mcp.Change) (shared bool) {
+	r.mu.Lock()
+	open := slices.Collect(maps.Values(r.calls))
+	r.mu.Unlock()
+	for _, call := range open {
+		if call.Method == mcp.MethodListen && call.events != nil && slices.Contains(subscriptionOf(call.Extra).Changes(), change) {
+			call.deliver(n)
+			shared = true
+		}
+	}
+	return shared
+}
+
+func (c *call) deliver(n mcp.Notification) {
 	select {
-	case owner.events <- n:
-	case <-owner.ctx.Done():
+	case c.events <- n:
+	case <-c.ctx.Done():
 	}
 }

@@ -33,10 +33,17 @@ func serve(t *testing.T, program string, flags ...string) string {
 	return "http://" + addr
 }
 
-// withEachClient runs the probes against one of Dari's programs, with every
-// peer's client, on every transport and in each era that the peer has.
-func withEachClient(t *testing.T, dir string, sse bool, progress int, probes ...probe) {
-	program := testenv.Build(t, dir)
+// A visit is what every peer's client does with one of Dari's programs.
+type visit struct {
+	program  string
+	sse      bool // the program serves HTTP+SSE too
+	listen   bool // the last probe changes the tools
+	progress int  // the notifications that the probes cause
+}
+
+// try runs the probes on every transport, and in each era that a peer has.
+func (v visit) try(t *testing.T, probes ...probe) {
+	program := testenv.Build(t, v.program)
 	base := serve(t, program)
 	for _, peer := range peers.All {
 		jobs := map[string]peers.Job{
@@ -47,12 +54,15 @@ func withEachClient(t *testing.T, dir string, sse bool, progress int, probes ...
 			jobs["stdio/auto"] = peers.Job{Command: []string{program}}
 			jobs["http/auto"] = peers.Job{URL: base + "/mcp"}
 		}
-		if sse {
+		if v.sse {
 			jobs["sse/legacy"] = peers.Job{SSE: base + "/sse", Legacy: true}
 		}
 		for name, job := range jobs {
 			t.Run(string(peer)+"/"+name, func(t *testing.T) {
-				equal(t, "progress notifications", run(t, peer, job, probes).Progress, progress)
+				job.Listen = v.listen
+				report := run(t, peer, job, probes)
+				equal(t, "progress notifications", report.Progress, v.progress)
+				equal(t, "heard of a change", report.Changed, v.listen)
 			})
 		}
 	}
@@ -83,7 +93,7 @@ func run(t *testing.T, peer peers.Peer, job peers.Job, probes []probe) peers.Rep
 }
 
 func TestPeerClientsWithEveryFeature(t *testing.T) {
-	withEachClient(t, "internal/conformance/server", true, 3,
+	visit{program: "internal/conformance/server", sse: true, listen: true, progress: 3}.try(t,
 		expect(request("tools/list", `{}`), `"name":"test_simple_text"`, `"$anchor":"addressDef"`),
 		expect(peers.Call("test_tool_with_progress", `{}`), `"text":"done"`),
 		expect(peers.Call("test_multiple_content_types", `{}`), `"type":"text"`, `"type":"image"`, `"type":"resource"`),
@@ -102,13 +112,14 @@ func TestPeerClientsWithEveryFeature(t *testing.T) {
 		expect(request("resources/read", `{"uri":"test://nothing"}`), `"error":`),
 		expect(request("prompts/list", `{}`), `"name":"test_simple_prompt"`),
 		expect(request("prompts/get", `{"name":"test_prompt_with_arguments","arguments":{"arg1":"a","arg2":"b"}}`), `"text":"a and b"`),
+		expect(peers.Call("test_trigger_tool_change", `{}`), `"text":"announced"`),
 	)
 }
 
 // The bookshop's result is an array, which a legacy client cannot take as it
 // is. The list comes first so that clients check the result against its schema.
 func TestPeerClientsWithBookshop(t *testing.T) {
-	withEachClient(t, "examples/bookshop", false, 0,
+	visit{program: "examples/bookshop"}.try(t,
 		expect(request("tools/list", `{}`), `"name":"search_books"`, `"outputSchema":`),
 		expect(peers.Call("search_books", `{"query":"dune"}`), `"structuredContent":`, `"title":"Dune"`),
 	)
@@ -117,7 +128,7 @@ func TestPeerClientsWithBookshop(t *testing.T) {
 func TestPeerClientsConfirm(t *testing.T) {
 	remove := peers.Call("delete_repo", `{"name":"old"}`)
 	const once = `"questions":["Delete old?"]`
-	withEachClient(t, "examples/repotools", false, 0,
+	visit{program: "examples/repotools"}.try(t,
 		expectAsking(remove.Answering(`{"action":"accept","content":{"ok":true}}`), once, `"text":"deleted"`),
 		expectAsking(remove.Answering(`{"action":"accept","content":{"ok":false}}`), once, `"text":"kept"`),
 		expectAsking(remove.Answering(`{"action":"decline"}`), once, `"text":"kept"`),

@@ -12,6 +12,9 @@
 //	peer://readme     a resource that reads "read me"
 //	peer://notes/{id} a template whose resources read "note ID"
 //	greet{name}       a prompt with the one message "Hello, NAME!"
+//
+// With PEER_GROWS=1 in its environment it also has grow, which adds a tool and
+// announces the change.
 package peers
 
 import (
@@ -125,6 +128,9 @@ type Job struct {
 	// Legacy makes the client start with the handshake, not with a probe.
 	Legacy bool   `json:"legacy"`
 	Steps  []Step `json:"steps"`
+	// Listen makes the client listen for changes to the tools, and repeat the
+	// last step, for at most 30 seconds, until it hears of one.
+	Listen bool `json:"listen"`
 }
 
 // A Step is one request, made through the SDK's own method for it: one of the
@@ -156,6 +162,8 @@ type Report struct {
 	// Progress counts notifications over the whole job, as SDKs deliver them
 	// apart from results.
 	Progress int `json:"progress"`
+	// Changed is set if the client heard that the tools changed.
+	Changed bool `json:"changed"`
 }
 
 // An Outcome is a step's result as the SDK decoded it, or else its error.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/dari-mcp/dari/internal/peers"
 )
@@ -39,7 +41,8 @@ func typed[P, R any](call func(context.Context, *P) (R, error)) method {
 
 // A driver holds a job, and what the SDK's callbacks have seen of it.
 type driver struct {
-	job peers.Job
+	job     peers.Job
+	changed atomic.Bool
 
 	mu        sync.Mutex
 	report    peers.Report
@@ -88,11 +91,18 @@ func drive(ctx context.Context, peer sdk) error {
 		}
 		d.finishStep(call(ctx, step.Params))
 	}
+	for try := 0; d.job.Listen && !d.changed.Load() && try < 300; try++ {
+		time.Sleep(100 * time.Millisecond)
+		last := d.job.Steps[len(d.job.Steps)-1]
+		if _, err := s.methods[last.Method](ctx, last.Params); err != nil {
+			return err
+		}
+	}
 	if err := s.close(); err != nil {
 		return fmt.Errorf("closing: %w", err)
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.report.Version = s.version
+	d.report.Version, d.report.Changed = s.version, d.changed.Load()
 	return json.NewEncoder(os.Stdout).Encode(d.report)
 }

@@ -39,6 +39,12 @@ func (p goSDK) server() *mcp.Server {
 	mcp.AddTool(s, &mcp.Tool{Name: "count"}, p.count)
 	mcp.AddTool(s, &mcp.Tool{Name: "delete_repo"}, p.deleteRepo)
 	mcp.AddTool(s, &mcp.Tool{Name: "summarize"}, p.summarize)
+	if grows {
+		mcp.AddTool(s, &mcp.Tool{Name: "grow"}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
+			mcp.AddTool(s, &mcp.Tool{Name: "grown"}, p.count)
+			return p.text("grew")
+		})
+	}
 	s.AddResource(&mcp.Resource{Name: "readme", URI: "peer://readme"}, func(_ context.Context, req *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
 		return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{URI: req.Params.URI, Text: "read me"}}}, nil
 	})
@@ -96,7 +102,7 @@ func (goSDK) transport(d *driver) mcp.Transport {
 }
 
 func (p goSDK) connect(ctx context.Context, d *driver) (session, error) {
-	c := mcp.NewClient(&mcp.Implementation{Name: "go-sdk", Version: "1.0.0"}, &mcp.ClientOptions{
+	callbacks := &mcp.ClientOptions{
 		ElicitationHandler: func(_ context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 			return answer[mcp.ElicitResult](d, req.Params.Message)
 		},
@@ -104,7 +110,11 @@ func (p goSDK) connect(ctx context.Context, d *driver) (session, error) {
 			return &mcp.CreateMessageResult{Role: "assistant", Model: "none", Content: &mcp.TextContent{Text: "sampled"}}, nil
 		},
 		ProgressNotificationHandler: func(context.Context, *mcp.ProgressNotificationClientRequest) { d.progressed() },
-	})
+	}
+	if d.job.Listen {
+		callbacks.ToolListChangedHandler = func(context.Context, *mcp.ToolListChangedRequest) { d.changed.Store(true) }
+	}
+	c := mcp.NewClient(&mcp.Implementation{Name: "go-sdk", Version: "1.0.0"}, callbacks)
 	var options mcp.ClientSessionOptions
 	if d.job.Legacy {
 		options.ProtocolVersion = "2025-11-25"

@@ -23,6 +23,8 @@ type sdk interface {
 
 var errUsage = errors.New("usage: gopeer go-sdk|mcp-go stdio|http ADDR|client")
 
+var grows = os.Getenv("PEER_GROWS") == "1"
+
 func main() {
 	if err := run(context.Background(), os.Args[1:]); err != nil {
 		log.Fatal(err)

@@ -40,6 +40,12 @@ func (p mcpGo) server() *server.MCPServer {
 	s.AddTool(mcp.NewTool("count", mcp.WithInputSchema[countArgs]()), mcp.NewTypedToolHandler(p.count))
 	s.AddTool(mcp.NewTool("delete_repo", mcp.WithInputSchema[repoArgs]()), mcp.NewTypedToolHandler(p.deleteRepo))
 	s.AddTool(mcp.NewTool("summarize", mcp.WithInputSchema[textArgs]()), mcp.NewTypedToolHandler(p.summarize))
+	if grows {
+		s.AddTool(mcp.NewTool("grow"), func(context.Context, mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			s.AddTool(mcp.NewTool("grown"), mcp.NewTypedToolHandler(p.count))
+			return mcp.NewToolResultText("grew"), nil
+		})
+	}
 	s.AddResource(mcp.NewResource("peer://readme", "readme"), func(_ context.Context, req mcp.ReadResourceRequest) ([]mcp.ResourceContents, error) {
 		return []mcp.ResourceContents{mcp.TextResourceContents{URI: req.Params.URI, Text: "read me"}}, nil
 	})
@@ -95,6 +101,8 @@ func (mcpGoCallbacks) CreateMessage(context.Context, mcp.CreateMessageRequest) (
 
 func (mcpGo) transport(d *driver) (transport.Interface, error) {
 	switch {
+	case d.job.URL != "" && d.job.Listen && d.job.Legacy:
+		return transport.NewStreamableHTTP(d.job.URL, transport.WithContinuousListening())
 	case d.job.URL != "":
 		return transport.NewStreamableHTTP(d.job.URL)
 	case d.job.SSE != "":
@@ -114,8 +122,11 @@ func (p mcpGo) connect(ctx context.Context, d *driver) (session, error) {
 	}
 	c := client.NewClient(t, options...)
 	c.OnNotification(func(n mcp.JSONRPCNotification) {
-		if n.Method == "notifications/progress" {
+		switch n.Method {
+		case "notifications/progress":
 			d.progressed()
+		case "notifications/tools/list_changed":
+			d.changed.Store(true)
 		}
 	})
 	if err := c.Start(ctx); err != nil {
@@ -125,6 +136,11 @@ func (p mcpGo) connect(ctx context.Context, d *driver) (session, error) {
 	agreed, err := c.Initialize(ctx, mcp.InitializeRequest{Params: hello})
 	if err != nil {
 		return session{}, err
+	}
+	if d.job.Listen && !d.job.Legacy {
+		if _, err := c.ListenAsync(ctx, mcp.SubscriptionFilter{ToolsListChanged: true}, nil); err != nil {
+			return session{}, err
+		}
 	}
 	return session{version: agreed.ProtocolVersion, close: c.Close, methods: map[string]method{
 		"tools/list":               enveloped(c.ListTools),

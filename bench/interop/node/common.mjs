@@ -3,6 +3,7 @@
 import { randomUUID } from "node:crypto";
 import http from "node:http";
 import { json } from "node:stream/consumers";
+import { setTimeout } from "node:timers/promises";
 import { z } from "zod";
 
 export const text = (text) => ({ content: [{ type: "text", text }] });
@@ -15,6 +16,9 @@ export const confirmation = (name) => ({
 export const verdict = (answer) => text(answer.action === "accept" && answer.content?.ok === true ? "deleted" : "kept");
 
 export const sampling = (text) => ({ maxTokens: 50, messages: [{ role: "user", content: { type: "text", text } }] });
+
+// Over HTTP, each session or request has a server of its own.
+let grown = false;
 
 // addFeatures fills a server. The sdk object holds what differs between the two.
 export function addFeatures(server, sdk) {
@@ -32,6 +36,16 @@ export function addFeatures(server, sdk) {
   });
   tool("delete_repo", { name: z.string() }, sdk.deleteRepo);
   tool("summarize", { text: z.string() }, sdk.summarize);
+  const addGrown = () => tool("grown", {}, () => text("grown"));
+  if (grown) addGrown();
+  if (process.env.PEER_GROWS === "1") {
+    tool("grow", {}, () => {
+      grown = true;
+      addGrown();
+      sdk.announce?.();
+      return text("grew");
+    });
+  }
 
   const contents = (uri, text) => ({ contents: [{ uri: uri.href, text }] });
   server.registerResource("readme", "peer://readme", {}, (uri) => contents(uri, "read me"));
@@ -68,13 +82,14 @@ export const capabilities = { elicitation: {}, sampling: {} };
 // drive reads a job from stdin, does it, and writes the report to stdout.
 export async function drive(sdk) {
   const job = await json(process.stdin);
-  const report = { outcomes: [], progress: 0 };
+  const report = { outcomes: [], progress: 0, changed: false };
   let step, questions;
   const client = sdk.client(job, {
     elicit: (request) => (questions.push(request.params.message), step.answer),
     sample: () => ({ role: "assistant", model: "none", content: { type: "text", text: "sampled" } }),
     // The SDKs' per-call callback misses notifications that are read together with the result.
     progress: () => void report.progress++,
+    change: () => void (report.changed = true),
   });
   const transport = job.url
     ? new sdk.HTTP(new URL(job.url))
@@ -85,6 +100,7 @@ export async function drive(sdk) {
   const setVersion = transport.setProtocolVersion?.bind(transport);
   transport.setProtocolVersion = (version) => ((report.version = version), setVersion?.(version));
   await client.connect(transport);
+  if (job.listen && !job.legacy) await client.listen?.({ toolsListChanged: true });
 
   const methods = {
     "tools/list": (params) => client.listTools(params),
@@ -102,6 +118,10 @@ export async function drive(sdk) {
       (error) => ({ error: `${error.code}: ${error.message}` }),
     );
     report.outcomes.push({ ...outcome, questions });
+  }
+  for (let tries = 0; job.listen && !report.changed && tries < 300; tries++) {
+    await setTimeout(100);
+    await methods[step.method](step.params);
   }
   await transport.terminateSession?.();
   await client.close();

@@ -8,7 +8,12 @@ import { McpServer, ResourceTemplate } from "@modelcontextprotocol/sdk/server/mc
 import { SSEServerTransport } from "@modelcontextprotocol/sdk/server/sse.js";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
-import { CreateMessageRequestSchema, ElicitRequestSchema, ProgressNotificationSchema } from "@modelcontextprotocol/sdk/types.js";
+import {
+  CreateMessageRequestSchema,
+  ElicitRequestSchema,
+  ProgressNotificationSchema,
+  ToolListChangedNotificationSchema,
+} from "@modelcontextprotocol/sdk/types.js";
 import { addFeatures, capabilities, confirmation, drive, listen, sampling, sessions, text, verdict } from "./common.mjs";
 
 const info = { name: "typescript1", version: "1.0.0" };
@@ -52,11 +57,12 @@ const roles = {
       HTTP: StreamableHTTPClientTransport,
       SSE: SSEClientTransport,
       Stdio: StdioClientTransport,
-      client(_, { elicit, sample, progress }) {
+      client(_, { elicit, sample, progress, change }) {
         const client = new Client(info, { capabilities });
         client.setRequestHandler(ElicitRequestSchema, elicit);
         client.setRequestHandler(CreateMessageRequestSchema, sample);
         client.setNotificationHandler(ProgressNotificationSchema, progress);
+        client.setNotificationHandler(ToolListChangedNotificationSchema, change);
         return client;
       },
     }),

@@ -14,6 +14,7 @@ const newServer = () =>
   addFeatures(new McpServer(info), {
     ResourceTemplate,
     promptArguments: z.object,
+    announce: () => stateless.notify.toolsChanged(),
     progress: ({ mcpReq }) => ({ progressToken: mcpReq._meta?.progressToken, notify: mcpReq.notify }),
     deleteRepo({ name }, { mcpReq }) {
       const answer = mcpReq.inputResponses?.confirm;
@@ -25,11 +26,13 @@ const newServer = () =>
     },
   });
 
+const stateless = createMcpHandler(newServer);
+
 const roles = {
   stdio: () => serveStdio(newServer),
   http: (addr) =>
     listen(addr, {
-      "/mcp": toNodeHandler(createMcpHandler(newServer)),
+      "/mcp": toNodeHandler(stateless),
       "/session": sessions(NodeStreamableHTTPServerTransport, newServer),
     }),
   client: () =>
@@ -37,11 +40,12 @@ const roles = {
       HTTP: StreamableHTTPClientTransport,
       SSE: SSEClientTransport,
       Stdio: StdioClientTransport,
-      client(job, { elicit, sample, progress }) {
+      client(job, { elicit, sample, progress, change }) {
         const client = new Client(info, { capabilities, versionNegotiation: { mode: job.legacy ? "legacy" : "auto" } });
         client.setRequestHandler("elicitation/create", elicit);
         client.setRequestHandler("sampling/createMessage", sample);
         client.setNotificationHandler("notifications/progress", progress);
+        client.setNotificationHandler("notifications/tools/list_changed", change);
         return client;
       },
     }),
