@@ -18,7 +18,7 @@ type row struct {
 
 // An entry is a program, its set-up and the traffic that it gets.
 type entry struct {
-	label, program string // the program is a path inside bench/
+	label, program string // the program is a path from bench/
 	args           []string
 	warmUpRounds   int
 
@@ -31,9 +31,9 @@ type entry struct {
 	protected      bool
 	authorization  string // the header, once a protected entry has a token
 
-	upstream     string
+	hasUpstream  bool
 	upstreamArgs []string
-	upstreams    int
+	aliases      int // how many names a gateway knows its upstream by
 }
 
 func contestant(label, program string, warmUpRounds int) entry {
@@ -43,6 +43,7 @@ func contestant(label, program string, warmUpRounds int) entry {
 var (
 	dari       = contestant("Dari", "cmd/server", 1)
 	dariExtras = contestant("Dari", "contestants/dari", 1)
+	gateway    = contestant("Dari", "../cmd/dari", 1).with(flags("--log-level=warn"))
 	goSDK      = contestant("go-sdk", "contestants/gosdk", 1)
 	mcpGo      = contestant("mcp-go", "contestants/mcpgo", 1)
 	typescript = contestant("TypeScript", "contestants/typescript/server.cjs", 15) // for its compiler
@@ -86,9 +87,4 @@ func inLegacyEra(e *entry) {
 	if e.program != dari.program {
 		flags("-legacy")(e)
 	}
-}
-
-// behind starts n Dari servers for the contestant to call.
-func behind(n int, args ...string) change {
-	return func(e *entry) { e.upstream, e.upstreams, e.upstreamArgs = dariExtras.program, n, args }
 }

@@ -49,18 +49,16 @@ func newLab(s settings, dir string) (*lab, error) {
 func (l *lab) build(rows []row) error {
 	for _, r := range rows {
 		for _, e := range r.entries {
-			for _, program := range []string{e.program, e.upstream} {
-				if err := l.buildProgram(program); err != nil {
-					return fmt.Errorf("building %s: %w", program, err)
-				}
+			if err := l.buildProgram(e.program); err != nil {
+				return fmt.Errorf("building %s: %w", e.program, err)
 			}
 		}
 	}
-	return nil
+	return l.buildProgram(dariExtras.program) // it is every upstream
 }
 
 func (l *lab) buildProgram(program string) (err error) {
-	if program == "" || l.commands[program] != nil {
+	if l.commands[program] != nil {
 		return nil
 	}
 	source := filepath.Join(l.root, "bench", program)
@@ -68,7 +66,7 @@ func (l *lab) buildProgram(program string) (err error) {
 		l.commands[program], err = testenv.StageScript(filepath.Join(l.dir, "node"), source)
 		return err
 	}
-	binary := filepath.Join(l.root, ".cache", "bench", filepath.Base(program))
+	binary := filepath.Join(l.root, ".cache", "bench", strings.TrimPrefix(program, "../"))
 	l.commands[program] = []string{binary}
 	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", binary, ".")
 	cmd.Dir, cmd.Stderr = source, os.Stderr
@@ -92,20 +90,15 @@ type process struct {
 	addr string // empty unless it serves HTTP
 }
 
-// launch starts the contestant of an entry, after the upstream servers that it needs. Those
-// share the driver's core, and are not measured.
+// launch starts the contestant of an entry, after its upstream if it has one.
 func (l *lab) launch(e entry) (*process, error) {
-	args := slices.Clone(e.args)
-	var urls []string
-	for range e.upstreams {
-		upstream, err := l.serve(e.upstream, e.upstreamArgs, l.driverCore)
+	args := e.args
+	if e.hasUpstream {
+		upstream, err := l.startUpstream(e)
 		if err != nil {
 			return nil, err
 		}
-		urls = append(urls, "http://"+upstream.addr+"/mcp")
-	}
-	if urls != nil {
-		args = append(args, "-upstream", strings.Join(urls, ","))
+		args = slices.Concat(args, upstream)
 	}
 	cores := []int{l.serverCore}
 	if e.twoCores {
@@ -145,7 +138,7 @@ func (l *lab) serve(program string, args []string, cores ...int) (*process, erro
 	}
 	addr := free.Addr().String()
 	free.Close()
-	p, err := l.start(program, slices.Concat(args, []string{"-http", addr}), cores...)
+	p, err := l.start(program, slices.Concat(args, []string{"--http", addr}), cores...)
 	if err != nil {
 		return nil, err
 	}

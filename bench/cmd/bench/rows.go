@@ -18,6 +18,7 @@ func allRows() []row {
 		extras    = each([]entry{dariExtras, goSDK, mcpGo, typescript}, flags("-extras"))
 		echo      = echoes(64_000)
 		beats     = func(n float64) []goal { return []goal{timesGo(n), timesTypeScript(2)} }
+		proxies   = each([]entry{gateway, floor}, overHTTP, behind())
 		plain     = dariExtras.with(overHTTP, sending(adds))
 	)
 	return []row{
@@ -31,11 +32,11 @@ func allRows() []row {
 		{"stdio-list", "stdio list", callsTable, serverCPU, each(sdks, sending(lists)), beats(30)},
 
 		{"client", "Client CPU per HTTP call", costsTable, clientCPU,
-			each([]entry{dariExtras, goSDK, mcpGo, floor}, flags("-client"), behind(1)), []goal{timesGo(2)}},
+			each([]entry{dariExtras, goSDK, mcpGo, floor}, flags("-client"), behind()), []goal{timesGo(2)}},
 		{"in-process", "In-process call", costsTable, clientCPU,
 			each(goOnly, flags("-client")), []goal{timesGo(15), allocationsAtMost(30)}},
 		{"cached-list", "First item of a cached list of 20 tools", costsTable, clientCPU,
-			[]entry{dariExtras.with(flags("-client", "-cached-list"), behind(1, "-fillers", "17"), per(workload.ListsPerTurn))}, []goal{atMost(1, "µs")}},
+			[]entry{dariExtras.with(flags("-client", "-cached-list"), behind("-fillers", "17"), per(workload.ListsPerTurn))}, []goal{atMost(1, "µs")}},
 		{"start", "Start to first answer, 203 tools", costsTable, startUpTime,
 			each(withFloor, sending(adds), inFlight(1)), []goal{timesGo(8)}},
 		{"start-uncached", "The same, peers without their optional schema caches", costsTable, startUpTime,
@@ -44,6 +45,8 @@ func allRows() []row {
 			each([]entry{dari, goSDK, mcpGo, floor}, overHTTP), []goal{withinFloor(1.15)}},
 		{"peak", "Peak memory, 10 MB echo on stdio", costsTable, peakMemory,
 			each([]entry{dari, goSDK, mcpGo}, sending(echoes(10_000_000)), inFlight(1)), []goal{atMost(55, "MiB")}},
+		{"gateway-add", "Gateway CPU per forwarded add", costsTable, serverCPU, each(proxies, sending(adds)), []goal{withinFloor(1.25)}},
+		{"gateway-echo", "Gateway CPU per forwarded echo", costsTable, serverCPU, each(proxies, sending(echo)), []goal{withinFloor(1.25)}},
 
 		{"legacy-http", "HTTP add, " + legacyVersion, othersTable, serverCPU, each(sdks, overHTTP, inLegacyEra, sending(adds)), nil},
 		{"legacy-stdio", "stdio add, " + legacyVersion, othersTable, serverCPU, each(sdks, inLegacyEra, sending(adds)), nil},
@@ -63,6 +66,8 @@ func allRows() []row {
 		pair("token", "add with a verified token", plain.with(withToken), plain.with(as("no authorization")), 1.15),
 		pair("many-tools", "add among 10,000 tools", plain.with(flags("-fillers", "9997")),
 			plain.with(as("among 10"), flags("-fillers", "7")), 1.1),
+		pair("gateway-upstreams", "A forwarded add among 50 upstreams", proxies[0].with(amongUpstreams(50)),
+			proxies[0].with(as("with one"), amongUpstreams(1)), 1.1),
 		pair("large-echo", "A 4 MB echo, per 64 KB", plain.with(sending(echoes(64*64_000)), inFlight(2), per(64)),
 			plain.with(as("a 64 KB echo"), sending(echo), inFlight(2)), 1.25),
 		pair("key-order", "order with `arguments` before `name`", plain.with(sending(orders), argumentsFirst),

@@ -144,7 +144,7 @@ func (r *request) accept(answer []byte) error {
 }
 
 // unparsed reports whether the server is the floor, which answers without reading.
-func (s *session) unparsed() bool { return s.program == floor.program && s.upstreams == 0 }
+func (s *session) unparsed() bool { return s.program == floor.program && !s.hasUpstream }
 
 func (s *session) encode(r *request) {
 	if s.unparsed() {

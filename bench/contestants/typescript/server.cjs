@@ -73,8 +73,8 @@ async function httpHandler() {
   return (req, res) => transport.handleRequest(req, res);
 }
 
-if (has("-http")) {
-  const [host, port] = valueOf("-http").split(":");
+if (has("--http")) {
+  const [host, port] = valueOf("--http").split(":");
   // The driver's connections are idle while the other contestants take their turns.
   httpHandler().then((handler) => require("node:http").createServer({ keepAliveTimeout: 0 }, handler).listen(port, host));
 } else {
