@@ -275,3 +275,28 @@ func TestARetryFindsTheReplicaThatHoldsItsCall(t *testing.T) {
 	replicas[0].Close()
 	wantCode(t, mcp.CodeOutcomeUnknown)(replicas[1].Handle(ctx, orphan))
 }
+
+func TestACancelledCallsLateQuestionFindsNobody(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		b := newBackend("b", server.Config{})
+		server.AddTool(b.Server, server.Tool{Name: "late"}, func(ctx context.Context, _ none) (string, error) {
+			time.Sleep(time.Minute)
+			question := mcp.InputRequest{Method: mcp.MethodElicit, Params: []byte(`{"message":"private","requestedSchema":{"type":"object","properties":{}}}`)}
+			_, err := server.RequestFrom(ctx).Ask(context.WithoutCancel(ctx), map[string]mcp.InputRequest{"q": question})
+			return "", err
+		})
+		server.AddTool(b.Server, server.Tool{Name: "slow"}, func(context.Context, none) (string, error) {
+			time.Sleep(2 * time.Minute)
+			return "undisturbed", nil
+		})
+		g := open(t, gateway.Config{KeepNames: true}, b.entry("b", client.Legacy))
+		impatient, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if _, err := g.Handle(impatient, asking(call("late", `{}`))); err == nil {
+			t.Fatal("the call was not cancelled")
+		}
+		synctest.Wait()
+		wantMetric(t, g, `upstream_connections{server="b"} 0`)
+		want(t, textOf(g.Handle(t.Context(), asking(call("slow", `{}`)))), "undisturbed")
+	})
+}

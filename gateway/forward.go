@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -115,9 +114,10 @@ func (g *Gateway) forwardModern(ctx context.Context, e *errand, c *conn) (*mcp.R
 // sendLegacy runs a whole call, with its questions, and ends the lease.
 func (e *errand) sendLegacy(ctx context.Context, l *lease) (res *mcp.Result, err error) {
 	defer func() {
-		// A call that was given up may still ask, and its question must find no other caller there.
-		_, answered := errors.AsType[*mcp.Error](err)
-		l.release(l.exclusive && err != nil && (ctx.Err() != nil || !answered) || errors.Is(err, client.ErrUnreachable))
+		if err != nil && ctx.Err() != nil {
+			err = ctx.Err()
+		}
+		l.release(err)
 		if err = e.observe(ctx, l.began, err); err == nil {
 			res = e.publish(res)
 		}

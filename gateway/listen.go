@@ -203,7 +203,7 @@ func (g *Gateway) subscribe(ctx context.Context, v *view, server string, req *mc
 	if err != nil {
 		return err
 	}
-	defer l.release(false)
+	defer l.release(nil)
 	_, err = l.conn.client.Handle(ctx, req)
 	return err
 }

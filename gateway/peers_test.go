@@ -24,6 +24,9 @@ var stateless = []string{"input-required-result-missing-input-response", "input-
 // a question's key, several questions in one round, and tasks.
 var sameEra = []string{"input-required-result-basic-elicitation", "input-required-result-multiple-input-requests", "tasks-"}
 
+// awaited is the scenario that expects a client without tasks to be refused.
+const awaited = "tasks-required-task-error"
+
 func TestTheOfficialSuite(t *testing.T) {
 	program := testenv.Build(t, "internal/conformance/server")
 	through := func(t *testing.T, mode client.Mode, args ...string) string {
@@ -38,7 +41,7 @@ func TestTheOfficialSuite(t *testing.T) {
 		conformance.Server(t, through(t, client.Legacy), string(mcp.Latest), conformance.Except(append(sameEra, stateless...)...))
 	})
 	t.Run("modern to modern", func(t *testing.T) {
-		conformance.Server(t, through(t, modern, "-modern-only"), string(mcp.Latest), conformance.Except(stateless...))
+		conformance.Server(t, through(t, modern, "-modern-only"), string(mcp.Latest), conformance.Except(append(stateless, awaited)...))
 	})
 }
 

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -166,7 +167,9 @@ func (u *upstream) session(who caller, exclusive bool) (*conn, error) {
 	}
 	c := &conn{owner: who}
 	config := u.configFor(c)
-	config.Mode = client.Legacy
+	if u.local { // the client remembers a URL's era by itself
+		config.Mode = client.Legacy
+	}
 	var err error
 	if c.client, err = client.New(u.target, config); err != nil {
 		return nil, err
@@ -175,8 +178,8 @@ func (u *upstream) session(who caller, exclusive bool) (*conn, error) {
 	return c, nil
 }
 
-// release ends a lease. A spoiled session is not used again.
-func (l *lease) release(spoiled bool) {
+// release ends a lease whose use ended in err.
+func (l *lease) release(err error) {
 	u, c := l.u, l.conn
 	if u == nil {
 		return
@@ -185,11 +188,22 @@ func (l *lease) release(spoiled bool) {
 	defer u.mu.Unlock()
 	c.leases = slices.DeleteFunc(c.leases, func(other *lease) bool { return other == l })
 	c.exclusive, c.idleSince = c.exclusive && !l.exclusive, time.Now()
-	if spoiled {
+	if l.spoiled(err) {
 		u.drop(c)
 	}
 	close(u.freed)
 	u.freed = make(chan struct{})
+}
+
+// spoiled reports whether the session must not be used again. A call that was
+// given up may still ask, and its question must find no other caller there. A
+// program that no longer starts may have changed its era.
+func (l *lease) spoiled(err error) bool {
+	if errors.Is(err, client.ErrUnreachable) {
+		return l.u.local
+	}
+	_, answered := errors.AsType[*mcp.Error](err)
+	return l.exclusive && err != nil && !answered
 }
 
 func (u *upstream) drop(c *conn) {

@@ -70,11 +70,7 @@ func newBackend(name string, config server.Config) *backend {
 			if counter := map[string]*atomic.Int32{mcp.MethodCallTool: &b.calls, mcp.MethodListTools: &b.lists, mcp.MethodReadResource: &b.reads}[req.Method]; counter != nil {
 				counter.Add(1)
 			}
-			res, err := next.Handle(ctx, req)
-			if req.Method == mcp.MethodCallTool && ctx.Err() != nil {
-				b.cancelled <- struct{}{}
-			}
-			return res, err
+			return next.Handle(ctx, req)
 		})
 	})
 	b.Server = server.New(config)
@@ -82,6 +78,7 @@ func newBackend(name string, config server.Config) *backend {
 	server.AddTool(b.Server, server.Tool{Name: "wait"}, func(ctx context.Context, _ none) (string, error) {
 		b.waiting <- struct{}{}
 		<-ctx.Done()
+		b.cancelled <- struct{}{}
 		return "", ctx.Err()
 	})
 	server.AddTool(b.Server, server.Tool{Name: "ask"}, func(ctx context.Context, in text) (string, error) {

@@ -23,6 +23,7 @@ type upstream struct {
 	target       client.Target
 	config       client.Config
 	badEntry     error
+	local        bool // not reached by a URL
 	shareSession bool
 	limit        int
 
@@ -49,7 +50,7 @@ const listTTL = time.Minute
 
 func (g *Gateway) newUpstream(s host.Server) *upstream {
 	u := &upstream{
-		g: g, name: s.Name, log: g.log.With("server", s.Name), shareSession: s.ShareSession,
+		g: g, name: s.Name, log: g.log.With("server", s.Name), local: s.URL == "", shareSession: s.ShareSession,
 		recheck: make(chan struct{}, 1), freed: make(chan struct{}),
 	}
 	if u.limit = cmp.Or(s.MaxConnections, max(g.config.MaxConnections, 0), 256); s.Command != "" {
@@ -170,7 +171,7 @@ func (u *upstream) list(ctx context.Context, who caller, kind catalog.Kind, poli
 	if err != nil {
 		return listing{}, err
 	}
-	defer func() { l.release(errors.Is(err, client.ErrUnreachable)) }()
+	defer func() { l.release(err) }()
 	c := l.conn.client
 	l.conn.listed.Store(true)
 	ctx = mcp.WithPrincipal(ctx, mcp.Principal{ID: who.principal})

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dari-mcp/dari/client"
 	"github.com/dari-mcp/dari/internal/catalog"
 	"github.com/dari-mcp/dari/mcp"
 )
@@ -114,9 +115,10 @@ func (s *shelf) fetch(u *upstream, p *part) {
 	var got listing
 	var err error
 	var version uint64
-	for range 3 { // a change that overtakes the fetch makes it worthless
+	for range 3 { // a change may overtake the fetch, or a cancelled call take its session away
 		version = u.version.Load()
-		if got, err = u.list(s.g.life, s.who, s.kind, 0); err != nil || version == u.version.Load() {
+		got, err = u.list(s.g.life, s.who, s.kind, 0)
+		if overtaken := err == nil && version != u.version.Load(); !overtaken && !errors.Is(err, client.ErrClosed) {
 			break
 		}
 	}
