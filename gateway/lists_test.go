@@ -208,3 +208,12 @@ func TestSearch(t *testing.T) {
 	want(t, textOf(c.Do(ctx, call("call_tool", `{"name":"b__name","arguments":"{}"}`))), "b")
 	want(t, textOf(c.Do(ctx, call("call_tool", `{"name":"b__wait"}`))), `There is no tool named "b__wait". Find one with search_tools.`)
 }
+
+func TestANameThatImitatesAnothersHash(t *testing.T) {
+	first, second := newBackend("first", server.Config{}), newBackend("second", server.Config{})
+	taken := catalog.Names{}.Add("a.b", "name")
+	server.AddTool(second.Server, server.Tool{Name: strings.TrimPrefix(taken, "a_b__")}, func(context.Context, none) (string, error) { return "imitation", nil })
+	g := open(t, gateway.Config{}, first.entry("a.b", modern), second.entry("a_b", modern))
+	want(t, len(keys(t.Context(), g, catalog.Tools)), 7)
+	want(t, textOf(g.Handle(t.Context(), call(taken, `{}`))), "first")
+}

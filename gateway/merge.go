@@ -19,17 +19,22 @@ import (
 // An item is a tool, prompt, resource or template, with what forwarding needs to know of it.
 type item struct {
 	catalog.Item
+	// name is what clients know it by, and published its JSON under that name.
+	name      string
+	published jsontext.Value
+
 	headerSchema jsontext.Value // the input schema, if it mirrors arguments into headers
 	keyArgument  string         // holds the idempotency key
 	needsTask    bool           // a 2025-11-25 server runs the tool only as a task
 	pattern      *regexp.Regexp // matches a template's URIs
 }
 
-func readItems(list []catalog.Item, kind catalog.Kind) []item {
-	items := make([]item, len(list))
+// readItems does all that does not depend on other servers, so that merging is cheap.
+func (s *shelf) readItems(u *upstream, list []catalog.Item) []item {
+	items, names := make([]item, len(list)), catalog.Names{}
 	for i, listed := range list {
 		it := item{Item: listed}
-		switch kind {
+		switch s.kind {
 		case catalog.Tools:
 			schema := jsonx.Member(it.JSON, "inputSchema")
 			if headers, _ := wire.HeaderParams(schema); len(headers) > 0 {
@@ -42,9 +47,25 @@ func readItems(list []catalog.Item, kind catalog.Kind) []item {
 		case catalog.Templates:
 			it.pattern = templatePattern(it.Key)
 		}
-		items[i] = it
+		switch {
+		case s.g.config.KeepNames:
+			items[i] = s.rename(it, it.Key)
+		case s.kind.Key == "name":
+			items[i] = s.rename(it, names.Add(u.name, it.Key))
+		case strings.HasPrefix(it.Key, aliasScheme):
+			items[i] = s.rename(it, aliasPrefix(u.name)+it.Key)
+		default:
+			items[i] = s.rename(it, it.Key)
+		}
 	}
 	return items
+}
+
+func (s *shelf) rename(it item, name string) item {
+	if it.name, it.published = name, it.JSON; name != it.Key {
+		it.published = jsonx.With(it.JSON, s.kind.Key, quote(name))
+	}
+	return it
 }
 
 // templatePattern returns nil for a template that cannot be compiled.
@@ -71,12 +92,10 @@ type merged struct {
 	version uint64 // the sum of its parts'
 }
 
-// An entry is an item under the name that clients know it by.
+// An entry is an item and the way to it.
 type entry struct {
 	*item
-	name      string
-	published jsontext.Value
-	member    member
+	member *member
 	// The route holds while the upstream has this version, until this time.
 	version    uint64
 	trustUntil time.Time
@@ -87,8 +106,8 @@ func (s *shelf) merge(f *fleet) *merged {
 	maps.DeleteFunc(s.parts, func(u *upstream, p *part) bool { return u.retired.Load() && p.fetched == nil })
 	m := &merged{fleet: f, routes: map[string]*entry{}, cache: unconstrained, expires: time.Now().Add(unconstrained.TTL)}
 	m.owned, m.made = map[*upstream][]*entry{}, time.Now()
-	names := catalog.Names{}
-	for _, member := range f.members {
+	for i := range f.members {
+		member := &f.members[i]
 		p := s.parts[member.upstream]
 		if p == nil {
 			p = &part{err: errSlow}
@@ -103,8 +122,8 @@ func (s *shelf) merge(f *fleet) *merged {
 			if s.kind == catalog.Tools && !member.entry.Allows(e.Key) {
 				continue
 			}
-			if e.name, e.published = s.publicName(m, names, e), e.JSON; e.name != e.Key {
-				e.published = jsonx.With(e.JSON, s.kind.Key, quote(e.name))
+			if m.routes[e.name] != nil {
+				e.item = new(s.rename(*e.item, s.otherName(m, e)))
 			}
 			m.owned[member.upstream] = append(m.owned[member.upstream], e)
 			if m.routes[e.name] = e; p.err == nil {
@@ -115,7 +134,7 @@ func (s *shelf) merge(f *fleet) *merged {
 	return m
 }
 
-func (m *merged) constrain(member member, p *part) {
+func (m *merged) constrain(member *member, p *part) {
 	switch {
 	case member.badEntry != nil: // it cannot come back without an announcement
 	case p.err != nil:
@@ -127,16 +146,16 @@ func (m *merged) constrain(member member, p *part) {
 	}
 }
 
-func (s *shelf) publicName(m *merged, names catalog.Names, e *entry) string {
-	switch {
-	case s.g.config.KeepNames:
-		return e.Key
-	case s.kind.Key == "name":
-		return names.Add(e.member.name, e.Key)
-	case m.routes[e.Key] != nil || strings.HasPrefix(e.Key, aliasScheme):
+// otherName is for an item whose name an earlier server has taken.
+func (s *shelf) otherName(m *merged, e *entry) string {
+	if s.kind.Key != "name" {
 		return aliasPrefix(e.member.name) + e.Key
 	}
-	return e.Key
+	for tried := (catalog.Names{}); ; {
+		if name := tried.Add(e.member.name, e.Key); m.routes[name] == nil {
+			return name
+		}
+	}
 }
 
 // aliasScheme marks a URI that an earlier server has too.

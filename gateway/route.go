@@ -48,14 +48,14 @@ func (s *shelf) find(ctx context.Context, name string) (*entry, error) {
 // unlisted leaves a name to the only server, which may take more than it lists.
 // A list that failed may have hidden an idempotency key, so then it is refused.
 func (s *shelf) unlisted(m *merged, name string) (*entry, error) {
-	only := m.fleet.members[0]
+	only := &m.fleet.members[0]
 	switch {
 	case s.kind == catalog.Tools && !only.entry.Allows(name):
 		return nil, nil
 	case m.errs[0] != nil:
 		return nil, only.explain(m.errs[0])
 	}
-	return &entry{item: &item{Item: catalog.Item{Key: name}}, name: name, member: only}, nil
+	return &entry{item: &item{Item: catalog.Item{Key: name}, name: name}, member: only}, nil
 }
 
 // permits applies the edge's Filter.

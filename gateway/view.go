@@ -135,7 +135,7 @@ func (s *shelf) fetch(u *upstream, p *part) {
 	p.err, p.version, p.expires = err, version, time.Now().Add(failureTTL)
 	if err == nil {
 		if !got.Equal(p.List) {
-			p.items = readItems(got.Items, s.kind)
+			p.items = s.readItems(u, got.Items)
 		}
 		p.listing, p.expires = got, time.Now().Add(got.Cache.TTL)
 	}

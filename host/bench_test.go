@@ -50,6 +50,7 @@ func start(b *testing.B, servers []host.Server, dir string, wait bool) time.Dura
 		snapshot = must(h.Snapshot(b.Context()))
 	}
 	took := time.Since(began)
+	must(h.Snapshot(b.Context())) // lets a refresh finish, as it would in a host that stays open
 	if got := len(snapshot.Tools()); got != healthyServers*toolsEach {
 		b.Fatalf("got %d tools: %+v", got, h.Status())
 	}

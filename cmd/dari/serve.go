@@ -42,7 +42,7 @@ Without --http it serves stdio. A changed config file is applied while serving.`
 		RunE: func(cmd *cobra.Command, args []string) error { return a.serve(cmd.Context(), &f, args) },
 	}
 	flags := cmd.Flags()
-	f.exposure.register(cmd)
+	f.register(cmd)
 	flags.BoolVar(&f.gateway.Search, "search", false, "list three fixed tools that search, describe and call the others")
 	flags.BoolVar(&f.gateway.Server.ModernOnly, "modern-only", false, "refuse clients that open with a handshake")
 	flags.StringSliceVar(&f.include, "include", nil, "serve only these `TOOLS` of TARGET; a name may end in *")
@@ -59,7 +59,7 @@ func (a *app) serve(ctx context.Context, f *serveFlags, args []string) error {
 	if err != nil {
 		return err
 	}
-	addr, err := f.exposure.apply(&f.gateway.Server, log)
+	addr, err := f.apply(&f.gateway.Server, log)
 	if err != nil {
 		return usagef("%w", err)
 	}
