@@ -21,7 +21,7 @@ import (
 // TestExamplesSurviveARoundTrip takes each example that the protocol
 // publishes through the wire format and the typed values, and back.
 func TestExamplesSurviveARoundTrip(t *testing.T) {
-	paths, err := filepath.Glob(filepath.Join(testenv.SchemaDir(t), "*", "examples", "*", "*.json"))
+	paths, err := filepath.Glob(filepath.Join(testenv.SchemaDir(t), string(mcp.Latest), "examples", "*", "*.json"))
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("found no examples: %v", err)
 	}

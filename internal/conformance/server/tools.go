@@ -36,8 +36,13 @@ func addNotifyingTools(s *server.Server) {
 	addPlain(s, "test_tool_with_progress", "Reports progress three times.", func(ctx context.Context) (string, error) {
 		return inThreeSteps(ctx, func(step int) { server.Progress(ctx, float64(50*step), 100, "") })
 	})
-	addPlain(s, "test_reconnection", "Answers on an event stream.", func(ctx context.Context) (string, error) {
-		return inThreeSteps(ctx, func(step int) { server.Log(ctx).Error("still here", "step", step) })
+	// The suite asks this tool for neither progress nor logs, and examines an
+	// event stream only if it gets one.
+	addPlain(s, "test_reconnection", "Sends a log message unasked, so that its answer is a stream.", func(ctx context.Context) (string, error) {
+		if notify := server.RequestFrom(ctx).Notify; notify != nil {
+			notify(mcp.Notification{Method: mcp.MethodLog, Params: jsontext.Value(`{"level":"info","data":"streaming"}`)})
+		}
+		return "done", nil
 	})
 	for name, kind := range map[string]mcp.ChangeKind{
 		"test_trigger_tool_change":   mcp.ToolsChanged,
