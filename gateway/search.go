@@ -34,7 +34,7 @@ const (
 )
 
 func (g *Gateway) listSearchTools(context.Context, *view, *mcp.Request) (*mcp.Result, error) {
-	return &mcp.Result{Cache: unconstrained, Body: searchTools}, nil
+	return &mcp.Result{Cache: fixed, Body: searchTools}, nil
 }
 
 func (g *Gateway) callSearchTool(ctx context.Context, v *view, req *mcp.Request) (*mcp.Result, error) {

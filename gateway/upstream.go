@@ -195,8 +195,12 @@ func (u *upstream) list(ctx context.Context, who caller, kind catalog.Kind, poli
 	return listing{list, about}, err
 }
 
-// unconstrained is the hint of a part that puts no limit on a merged list.
-var unconstrained = mcp.CacheHint{TTL: 24 * time.Hour, Scope: mcp.CachePublic}
+var (
+	// unconstrained is the hint of a part that puts no limit on a merged list. A client caps real ones at a day.
+	unconstrained = mcp.CacheHint{TTL: 48 * time.Hour, Scope: mcp.CachePublic}
+	// fixed is the hint of a list that changes only with the gateway's configuration.
+	fixed = mcp.CacheHint{TTL: 5 * time.Minute, Scope: mcp.CachePublic}
+)
 
 // explain returns what a caller may know of a failure. The cause can hold a
 // child's stderr or an address, so it goes to the log alone.

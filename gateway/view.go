@@ -193,6 +193,9 @@ func (s *shelf) all(ctx context.Context) (*merged, error) {
 // hint returns how long a merged list has left, and for whom.
 func (m *merged) hint() mcp.CacheHint {
 	hint := m.cache
+	if hint == unconstrained {
+		return fixed
+	}
 	// Rounding up keeps a list's bytes the same from one moment to the next.
 	hint.TTL = max(min(hint.TTL, (time.Until(m.expires)+time.Second-1).Truncate(time.Second)), 0)
 	return hint

@@ -1,11 +1,11 @@
 package host
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -84,9 +84,16 @@ func (a *adapter) flatten(root node) {
 	if len(parts) == 0 && (root["$ref"] == nil || len(properties) > 0) {
 		return
 	}
-	f := flattening{root: root, own: properties, choices: map[string][]jsontext.Value{}, visited: map[string]bool{}}
+	f := flattening{own: properties, choices: map[string][]jsontext.Value{}, unvisited: node{}}
+	for _, section := range []string{"$defs", "definitions"} {
+		for name, schema := range jsonx.Members(root[section]) {
+			f.unvisited["#/"+section+"/"+string(name)] = schema
+		}
+	}
 	required = append(required, f.branches(root)...)
 	for name, choices := range f.choices {
+		slices.SortFunc(choices, func(a, b jsontext.Value) int { return bytes.Compare(a, b) })
+		choices = slices.CompactFunc(choices, func(a, b jsontext.Value) bool { return bytes.Equal(a, b) })
 		if properties[name] = choices[0]; len(choices) > 1 {
 			properties[name] = node{"anyOf": catalog.Array(choices)}.encode()
 		}
@@ -108,17 +115,17 @@ func setRequired(n node, names []string) {
 
 // A flattening collects the properties that the root gets from other schemas.
 type flattening struct {
-	root, own node
+	own       node
 	choices   map[string][]jsontext.Value
-	visited   map[string]bool // references, each of which is followed once
+	unvisited node // definitions by reference, each of which is followed once
 }
 
 // branches collects from what n refers to or combines, and returns the names that this requires.
 func (f *flattening) branches(n node) (required []string) {
-	if ref, _ := jsonx.Unquote(n["$ref"]); strings.HasPrefix(ref, "#/") && !f.visited[ref] {
-		f.visited[ref] = true
-		section, name, _ := strings.Cut(ref[len("#/"):], "/")
-		required = f.collect(jsonx.Member(f.root[section], name))
+	if ref, _ := jsonx.Unquote(n["$ref"]); f.unvisited[ref] != nil {
+		definition := f.unvisited[ref]
+		delete(f.unvisited, ref)
+		required = f.collect(definition)
 	}
 	for branch := range jsonx.Elements(n["allOf"]) {
 		required = append(required, f.collect(branch)...)
@@ -129,7 +136,8 @@ func (f *flattening) branches(n node) (required []string) {
 			if names := f.collect(branch); i == 0 {
 				common = names
 			} else {
-				common = slices.DeleteFunc(common, func(name string) bool { return !slices.Contains(names, name) })
+				slices.Sort(names)
+				common = slices.DeleteFunc(common, func(name string) bool { _, found := slices.BinarySearch(names, name); return !found })
 			}
 		}
 		required = append(required, common...)
@@ -140,8 +148,7 @@ func (f *flattening) branches(n node) (required []string) {
 func (f *flattening) collect(raw []byte) (required []string) {
 	n := parseNode(raw)
 	for name, schema := range parseNode(n["properties"]) {
-		same := func(other jsontext.Value) bool { return string(other) == string(schema) }
-		if f.own[name] == nil && !slices.ContainsFunc(f.choices[name], same) {
+		if f.own[name] == nil {
 			f.choices[name] = append(f.choices[name], schema)
 		}
 	}
@@ -155,7 +162,7 @@ func (a *adapter) renameParameters(root node) {
 	if a.parameter == nil {
 		return
 	}
-	properties, required := parseNode(root["properties"]), texts(root["required"])
+	properties, required, before := parseNode(root["properties"]), texts(root["required"]), len(a.faults)
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
 		if a.parameter.allows(name) {
 			continue
@@ -163,12 +170,17 @@ func (a *adapter) renameParameters(root node) {
 		a.note("", fmt.Sprintf("the parameter name %q does not match %s", name, a.parameter))
 		properties[alias(name)] = properties[name]
 		delete(properties, name)
-		if i := slices.Index(required, name); i >= 0 {
+	}
+	if len(a.faults) == before {
+		return
+	}
+	for i, name := range required {
+		if !a.parameter.allows(name) {
 			required[i] = alias(name)
 		}
-		root["properties"] = properties.encode()
-		setRequired(root, required)
 	}
+	root["properties"] = properties.encode()
+	setRequired(root, required)
 }
 
 // restoreParameters undoes renameParameters in a call's arguments.

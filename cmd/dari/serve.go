@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -87,6 +88,10 @@ func (a *app) serve(ctx context.Context, f *serveFlags, args []string) error {
 		return usagef("%w", err)
 	}
 	defer g.Close()
+	// A gateway keeps little and passes much, so the collector would run every few
+	// large messages. These pages are never touched, but count as live heap.
+	ballast := make([]byte, 16<<20)
+	defer runtime.KeepAlive(ballast)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go watcher.each(ctx, func() { reload(g, load, log) })
