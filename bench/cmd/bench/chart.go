@@ -10,8 +10,8 @@ import (
 // The chart has a panel for each row of the calls table, in two columns. Sizes are in pixels.
 const (
 	margin, headHeight      = 20, 64
-	panelWidth, panelHeight = 420, 118
-	labelWidth, barLength   = 76, 240
+	panelWidth, panelHeight = 430, 118
+	labelWidth, barLength   = 76, 210
 	barHeight, barPitch     = 14, 20
 	panelsPerColumn         = 4
 )
