@@ -50,7 +50,7 @@ var (
 		"CompleteResult", "InputRequiredResult", "ProgressNotification", "LoggingMessageNotification", "SetLevelRequest",
 		"SubscribeRequest", "SubscriptionsAcknowledgedNotification", "ToolListChangedNotification",
 		"PromptListChangedNotification", "ResourceListChangedNotification", "ResourceUpdatedNotification",
-		"JSONRPCErrorResponse", "JSONRPCError",
+		"JSONRPCErrorResponse", "JSONRPCError", "MissingRequiredClientCapabilityError",
 	}
 	sentInLegacy = []string{"ElicitRequest", "ElicitResult", "CreateMessageRequest", "CreateMessageResult", "ListRootsResult"}
 )
@@ -101,6 +101,8 @@ func configFor(version mcp.Version, v *validator) client.Config {
 		},
 		Roots: func(context.Context) ([]mcp.Root, error) { return nil, nil },
 	}
+	// In auto mode, a slow answer to the probe would bring a handshake of another version.
+	config.Mode = client.Mode(version)
 	if version.Legacy() {
 		config.Mode, config.HandshakeVersion = client.Legacy, version
 	}
@@ -112,6 +114,7 @@ func succeed[T any](_ T, err error) error { return err }
 func useFeatures(t *testing.T, c *client.Client) {
 	ctx := t.Context()
 	err := errors.Join(
+		succeed(c.Discover(ctx)),
 		succeed(client.Collect(c.Tools(ctx))),
 		succeed(client.Collect(c.Resources(ctx))),
 		succeed(client.Collect(c.ResourceTemplates(ctx))),

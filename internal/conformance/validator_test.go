@@ -105,13 +105,18 @@ func (v *validator) checkResult(request string, result jsontext.Value) {
 }
 
 func (v *validator) checkError(m jsontext.Value) {
-	definition := "JSONRPCErrorResponse"
-	if string(jsonx.Member(jsonx.Member(m, "error"), "code")) == "-32021" && v.version.Modern() {
-		definition = "MissingRequiredClientCapabilityError"
-	} else if !v.definitions[definition] {
-		definition = "JSONRPCError"
+	specific := map[string]string{
+		"-32020": "HeaderMismatchError",
+		"-32021": "MissingRequiredClientCapabilityError",
+		"-32022": "UnsupportedProtocolVersionError",
+	}[string(jsonx.Member(jsonx.Member(m, "error"), "code"))]
+	for _, definition := range []string{specific, "JSONRPCErrorResponse", "JSONRPCError"} {
+		if v.definitions[definition] {
+			v.check(definition, m)
+			return
+		}
 	}
-	v.check(definition, m)
+	v.t.Errorf("%s has no definition of an error", v.version)
 }
 
 func (v *validator) check(definition string, raw jsontext.Value) {

@@ -81,6 +81,7 @@ func (p goSDK) deleteRepo(_ context.Context, req *mcp.CallToolRequest, in repoAr
 	return &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{"confirm": question}, RequestState: "asked"}, nil, nil
 }
 
+//nolint:staticcheck // Sampling is deprecated, but peers still use it.
 func (goSDK) summarize(_ context.Context, req *mcp.CallToolRequest, in textArgs) (*mcp.CallToolResult, any, error) {
 	if answer, ok := req.Params.InputResponses["summary"].(*mcp.CreateMessageWithToolsResult); ok {
 		return &mcp.CallToolResult{Content: answer.Content}, nil, nil
@@ -101,6 +102,7 @@ func (goSDK) transport(d *driver) mcp.Transport {
 	return &mcp.CommandTransport{Command: cmd}
 }
 
+//nolint:staticcheck // Sampling is deprecated, but peers still use it.
 func (p goSDK) connect(ctx context.Context, d *driver) (session, error) {
 	callbacks := &mcp.ClientOptions{
 		ElicitationHandler: func(_ context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {

@@ -102,7 +102,7 @@ func (mcpGoCallbacks) CreateMessage(context.Context, mcp.CreateMessageRequest) (
 func (mcpGo) transport(d *driver) (transport.Interface, error) {
 	switch {
 	case d.job.URL != "" && d.job.Listen && d.job.Legacy:
-		return transport.NewStreamableHTTP(d.job.URL, transport.WithContinuousListening())
+		return transport.NewStreamableHTTP(d.job.URL, transport.WithContinuousListening()) //nolint:staticcheck // A legacy session has no other way to listen.
 	case d.job.URL != "":
 		return transport.NewStreamableHTTP(d.job.URL)
 	case d.job.SSE != "":
