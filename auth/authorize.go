@@ -102,13 +102,13 @@ type settings struct {
 }
 
 // with overrides s by what config sets. Credentials do not carry over to another client or issuer.
-func (s settings) with(config *Config, lastIssuer string) settings {
-	if config.ClientID != "" && config.ClientID != s.ClientID || config.Issuer != "" && config.Issuer != lastIssuer {
+func (s settings) with(config *Config, server, lastIssuer string) settings {
+	if config.ClientID != "" && config.ClientID != s.ClientID || config.Issuer != "" && !sameIssuer(config.Issuer, lastIssuer) {
 		s.ClientID, s.ClientSecret = "", ""
 	}
 	return settings{
 		cmp.Or(config.ClientID, s.ClientID), cmp.Or(config.ClientSecret, s.ClientSecret), cmp.Or(config.MetadataURL, s.MetadataURL),
-		cmp.Or(config.Issuer, s.Issuer), cmp.Or(config.RedirectURL, s.RedirectURL), cmp.Or(config.Resource, s.Resource),
+		cmp.Or(config.Issuer, s.Issuer), cmp.Or(config.RedirectURL, s.RedirectURL), cmp.Or(config.resourceFor(server), s.Resource),
 	}
 }
 
@@ -125,7 +125,7 @@ type flow struct {
 }
 
 func (f *flow) run(ctx context.Context) (*login, error) {
-	f.next.Settings = f.last.Settings.with(&f.client.config, f.last.Client.Issuer)
+	f.next.Settings = f.last.Settings.with(&f.client.config, f.key, f.last.Client.Issuer)
 	if err := f.discover(ctx); err != nil {
 		return nil, err
 	}
@@ -178,12 +178,12 @@ func (f *flow) discover(ctx context.Context) (err error) {
 		}
 	} else {
 		f.resource = &resourceMetadata{Resource: origin(f.url) + trimmedPath(f.url)}
-		if issuer == "" || strings.TrimSuffix(issuer, "/") == origin(f.url) {
+		if issuer == "" || sameIssuer(issuer, origin(f.url)) {
 			f.issuer, err = discoverOwnIssuer(ctx, f.guard, f.url)
 			return err
 		}
 	}
-	f.issuer, err = discoverIssuer(ctx, f.guard, issuer)
+	f.issuer, err = discoverIssuer(ctx, f.guard, issuer, cmp.Or(required, issuer))
 	return err
 }
 

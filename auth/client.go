@@ -11,12 +11,17 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 	"sync"
 )
 
-// NoResource is the Config.Resource that leaves the resource parameter out of all requests.
-const NoResource = "none"
+const (
+	// NoResource, in Config.Resources, leaves the resource parameter out of all requests.
+	NoResource = "none"
+
+	// FirstIssuer, as Config.Issuer, hands the client's credentials to the first issuer that
+	// a server names, and to no other. Use it only with servers that may have them.
+	FirstIssuer = "first"
+)
 
 // Config says how a [Client] gets tokens. With neither Prompt nor Grant, it only uses and refreshes stored ones.
 type Config struct {
@@ -51,15 +56,16 @@ type Config struct {
 	Name string
 
 	// Issuer is the only authorization server that the client may use. It may be more
-	// private than the MCP server. If it is empty, a ClientID or a Workload is bound to
-	// the first issuer that it is used with.
+	// private than the MCP server. A ClientSecret or a Workload needs it, or a server could
+	// name its own issuer and receive them. Any other ClientID keeps to the first that it meets.
 	Issuer string
 
 	// Scopes are requested besides those that the server's challenge names.
 	Scopes []string
 
-	// Resource replaces the resource parameter, for issuers that refuse the server's URL. See [NoResource].
-	Resource string
+	// Resources maps a server's URL to the resource parameter to send in its place, for
+	// issuers that refuse the URL. See [NoResource].
+	Resources map[string]string
 
 	// Transport gives the TLS settings, proxy and dialer for OAuth requests. It defaults to
 	// the MCP client's transport, if that is an *http.Transport.
@@ -76,7 +82,7 @@ func (c *Config) validate() error {
 		return errors.New("a PrivateKey must be RSA, ECDSA or Ed25519, and needs a ClientID or a MetadataURL")
 	}
 	for _, field := range [][2]string{{"Issuer", c.Issuer}, {"RedirectURL", c.RedirectURL}, {"MetadataURL", c.MetadataURL}} {
-		if field[1] == "" {
+		if field[1] == "" || field == [2]string{"Issuer", FirstIssuer} {
 			continue
 		}
 		u, err := parseSecure(field[0], field[1])
@@ -92,7 +98,25 @@ func (c *Config) validate() error {
 			return err
 		}
 	}
+	if c.ClientSecret != "" && c.Issuer == "" {
+		return errors.New("a ClientSecret needs the Issuer that it is from, so that no server can have it sent elsewhere")
+	}
+	for serverURL := range c.Resources {
+		if _, err := parseWeb(serverURL); err != nil {
+			return fmt.Errorf("a key of Resources is %w", err)
+		}
+	}
 	return checkScopes(c.Scopes)
+}
+
+// resourceFor returns the entry of Resources for a server, however its URL is spelt there.
+func (c *Config) resourceFor(key string) string {
+	for serverURL, resource := range c.Resources {
+		if u, err := parseWeb(serverURL); err == nil && serverKey(u) == key {
+			return resource
+		}
+	}
+	return ""
 }
 
 func checkScopes(scopes []string) error {
@@ -126,6 +150,9 @@ func NewClient(config Config) (*Client, error) {
 }
 
 func newClient(config Config) *Client {
+	if config.Issuer == FirstIssuer {
+		config.Issuer = ""
+	}
 	c := &Client{config: config, file: tokenFile(config.TokenFile), anonymous: "anonymous", network: newNetwork, sessions: map[string]*session{}}
 	if c.canAuthorize() {
 		c.anonymous = rand.Text() // its next request may well be answered for a user
@@ -157,7 +184,7 @@ func (c *Client) session(serverURL string) (*session, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the server's address is %w", err)
 	}
-	key := strings.TrimSuffix(origin(u)+trimmedPath(u)+"?"+u.RawQuery, "?")
+	key := serverKey(u)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := c.sessions[key]

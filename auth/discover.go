@@ -93,17 +93,11 @@ func discoverOwnIssuer(ctx context.Context, g guard, server *url.URL) (*issuerMe
 
 // chooseIssuer picks the required issuer from those that a server lists; if none is required, the last used or the first.
 func chooseIssuer(listed []string, required, last string) (string, error) {
-	wanted := cmp.Or(required, last)
-	i := slices.IndexFunc(listed, func(issuer string) bool {
-		return strings.TrimSuffix(issuer, "/") == strings.TrimSuffix(wanted, "/")
-	})
-	switch {
-	case required == "":
-		return listed[max(i, 0)], nil
-	case i < 0:
+	i := slices.IndexFunc(listed, func(issuer string) bool { return sameIssuer(issuer, cmp.Or(required, last)) })
+	if i < 0 && required != "" {
 		return "", errOtherIssuer(required, strings.Join(listed, " "))
 	}
-	return required, nil
+	return listed[max(i, 0)], nil
 }
 
 func errOtherIssuer(bound, named string) error {

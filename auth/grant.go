@@ -40,14 +40,15 @@ func (f *flow) needClient() error {
 }
 
 // Workload presents an identity that a platform gave the program, such as a Kubernetes service account token.
+// It needs Config.Issuer.
 type Workload struct {
 	// Assertion returns a current JWT whose audience is the given issuer.
 	Assertion func(ctx context.Context, issuer string) (string, error)
 }
 
-func (w Workload) validate(*Config) error {
-	if w.Assertion == nil {
-		return errors.New("a Workload needs an Assertion")
+func (w Workload) validate(config *Config) error {
+	if w.Assertion == nil || config.Issuer == "" {
+		return errors.New("a Workload needs an Assertion, and the Issuer that may see it")
 	}
 	return nil
 }
@@ -71,7 +72,7 @@ type Enterprise struct {
 	ClientID     string
 	ClientSecret string
 
-	// Assertion returns the user's current ID token or, if SAML is set, SAML 2.0 assertion.
+	// Assertion returns the user's current ID token or, if SAML is set, a SAML 2.0 assertion in base64url.
 	Assertion func(ctx context.Context) (string, error)
 	SAML      bool
 }

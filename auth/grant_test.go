@@ -31,7 +31,7 @@ func TestClientCredentialsWithASecret(t *testing.T) {
 		}
 		return false
 	}})
-	c := newClient(t, auth.Config{Grant: auth.ClientCredentials{}, ClientID: "app", ClientSecret: "a+b"})
+	c := newClient(t, auth.Config{Grant: auth.ClientCredentials{}, ClientID: "app", ClientSecret: "a+b", Issuer: s.issuer.URL})
 	s.mustCall(c, "")
 	s.revoke()
 	s.mustCall(c, "write")
@@ -62,12 +62,27 @@ func TestClientCredentialsWithAKey(t *testing.T) {
 
 func TestWorkloadAssertionGoesToOneIssuer(t *testing.T) {
 	s, other := newSite(t), newSite(t)
-	c := newClient(t, auth.Config{Grant: auth.Workload{Assertion: func(_ context.Context, issuer string) (string, error) {
+	c := newClient(t, auth.Config{Issuer: auth.FirstIssuer, Grant: auth.Workload{Assertion: func(_ context.Context, issuer string) (string, error) {
 		return "for " + issuer, nil
 	}}})
 	s.mustCall(c, "")
 	equal(t, "assertion", s.issuer.Requests("/token")[0].Get("assertion"), "for "+s.issuer.URL)
 	other.mustFail(c, "", "bound to the issuer")
+}
+
+func TestSecretGoesOnlyToTheConfiguredIssuer(t *testing.T) {
+	s, other := newSite(t), newSite(t)
+	c := newClient(t, auth.Config{Grant: auth.ClientCredentials{}, ClientID: "app", ClientSecret: "s3cret", Issuer: s.issuer.URL + "/"})
+	other.mustFail(c, "", "bound to the issuer")
+	equal(t, "requests to the other issuer", len(other.issuer.Requests("/token")), 0)
+	s.mustCall(c, "")
+}
+
+func TestResourceOverrideIsForOneServer(t *testing.T) {
+	s, other := newSite(t), newSite(t)
+	other.moveTo(s.issuer)
+	other.mustCall(s.user(auth.Config{Resources: map[string]string{s.url: "api://shop"}}), "")
+	equal(t, "the other server's resource", s.issuer.Requests("/token")[0].Get("resource"), other.url)
 }
 
 func TestEnterprise(t *testing.T) {
@@ -85,6 +100,14 @@ func TestEnterprise(t *testing.T) {
 	equal(t, "exchange", strings.Join([]string{exchange.Get("client_id"), exchange.Get("subject_token"), exchange.Get("audience"), exchange.Get("resource"), exchange.Get("scope")}, " "),
 		"sso id-token "+s.issuer.URL+" "+s.url+" read")
 	equal(t, "assertion", s.issuer.Requests("/token")[0].Get("assertion"), "grant")
+	equal(t, "type of an ID token", exchange.Get("subject_token_type"), "urn:ietf:params:oauth:token-type:id_token")
+
+	s.mustCall(newClient(t, auth.Config{ClientID: "app", Grant: auth.Enterprise{TokenURL: provider.URL + "/token", SAML: true,
+		ClientID: "sso", ClientSecret: "s3cret", Assertion: func(context.Context) (string, error) { return "PHNhbWw-", nil }}}), "")
+	exchange = provider.Requests("/token")[2]
+	equal(t, "SAML exchange", strings.Join([]string{exchange.Get("client_secret"), exchange.Get("subject_token"), exchange.Get("subject_token_type")}, " "),
+		"s3cret PHNhbWw- urn:ietf:params:oauth:token-type:saml2")
+	equal(t, "what the server's issuer sees", s.issuer.Requests("/token")[1].Encode(), s.issuer.Requests("/token")[0].Encode())
 }
 
 // A proofChecker insists on fresh proofs, all from one key.

@@ -78,7 +78,7 @@ func TestScopeThatIsNotGrantedIsAskedForOnce(t *testing.T) {
 
 func TestRefusedNewTokenEndsTheCall(t *testing.T) {
 	s := newSite(t)
-	s.mustFail(s.user(auth.Config{Resource: "urn:other"}), "", "another audience")
+	s.mustFail(s.user(auth.Config{Resources: map[string]string{s.url: "urn:other"}}), "", "another audience")
 	equal(t, "prompts", s.prompts.Load(), 1)
 }
 
@@ -202,8 +202,8 @@ func TestOutageIsNotReadAsAnOlderProtocol(t *testing.T) {
 
 func TestCredentialsStayWithTheirIssuer(t *testing.T) {
 	s := newSite(t)
-	registered := auth.Config{ClientID: "app", ClientSecret: "s3cret"}
-	inMemory := newClient(t, auth.Config{ClientID: "app", ClientSecret: "s3cret", Grant: auth.ClientCredentials{}})
+	registered := auth.Config{ClientID: "app", ClientSecret: "s3cret", Issuer: auth.FirstIssuer}
+	inMemory := newClient(t, auth.Config{ClientID: "app", ClientSecret: "s3cret", Issuer: auth.FirstIssuer, Grant: auth.ClientCredentials{}})
 	s.mustCall(inMemory, "")
 	s.mustCall(s.user(registered), "")
 	first := s.issuer
@@ -223,7 +223,8 @@ func TestCredentialsStayWithTheirIssuer(t *testing.T) {
 
 func TestLoginRemembersSettings(t *testing.T) {
 	s := newSite(t)
-	for _, config := range []auth.Config{{ClientID: "app", ClientSecret: "s3cret", Resource: auth.NoResource}, {Scopes: []string{"write"}}} {
+	first := auth.Config{ClientID: "app", ClientSecret: "s3cret", Issuer: s.issuer.URL, Resources: map[string]string{s.url: auth.NoResource}}
+	for _, config := range []auth.Config{first, {Scopes: []string{"write"}}} {
 		if err := s.user(config).Login(t.Context(), s.url); err != nil {
 			t.Fatal(err)
 		}
@@ -290,6 +291,9 @@ func TestLogout(t *testing.T) {
 func TestBadConfig(t *testing.T) {
 	for want, config := range map[string]auth.Config{
 		"needs a ClientID":     {ClientSecret: "s"},
+		"needs the Issuer":     {ClientID: "app", ClientSecret: "s"},
+		"and the Issuer":       {Grant: auth.Workload{Assertion: func(context.Context, string) (string, error) { return "", nil }}},
+		"key of Resources":     {Resources: map[string]string{"shop": auth.NoResource}},
 		"Issuer: plain HTTP":   {Issuer: "http://login.example.com"},
 		"RedirectURL: not an":  {RedirectURL: "app:/done"},
 		"with a path":          {MetadataURL: "https://app.example.com"},

@@ -168,7 +168,7 @@ func TestResourceOverrideLastsThroughRefreshes(t *testing.T) {
 	s := newSite(t)
 	h := protect(t, auth.Resource{URL: s.url, Issuers: []auth.Issuer{{URL: s.issuer.URL, Audience: "api://shop"}}})
 	s.handler.Store(&h)
-	s.mustCall(s.user(auth.Config{Resource: "api://shop"}), "")
+	s.mustCall(s.user(auth.Config{Resources: map[string]string{s.url + "/": "api://shop"}}), "")
 	s.revoke()
 	s.mustCall(s.stored(), "")
 	equal(t, "resource", s.issuer.Requests("refresh_token")[0].Get("resource"), "api://shop")

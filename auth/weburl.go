@@ -48,6 +48,14 @@ func sameOrigin(a, b *url.URL) bool {
 
 func trimmedPath(u *url.URL) string { return strings.TrimSuffix(u.EscapedPath(), "/") }
 
+// serverKey is the same for each spelling of a server's URL.
+func serverKey(u *url.URL) string {
+	return strings.TrimSuffix(origin(u)+trimmedPath(u)+"?"+u.RawQuery, "?")
+}
+
+// sameIssuer compares a configured issuer with a named one, as people and servers disagree on a last slash.
+func sameIssuer(a, b string) bool { return strings.TrimSuffix(a, "/") == strings.TrimSuffix(b, "/") }
+
 // display returns u without the parts that may hold a secret.
 func display(u *url.URL) string { return origin(u) + u.EscapedPath() }
 

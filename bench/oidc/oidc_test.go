@@ -83,7 +83,7 @@ func TestLoginCallRefreshLogout(t *testing.T) {
 	}
 	expect(3, "dari login "+url, "call", url, "whoami")
 
-	login := dari("login", url, "--no-browser", "--client-id", provider.ClientID, "--scope", "openid email")
+	login := dari("login", url, "--no-browser", "--issuer", provider.Issuer(), "--client-id", provider.ClientID, "--scope", "openid email")
 	stderr, err := login.StderrPipe()
 	must(t, errors.Join(err, login.Start()))
 	for lines := bufio.NewScanner(stderr); lines.Scan(); {

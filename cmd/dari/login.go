@@ -24,7 +24,7 @@ A browser opens if there is one. Otherwise open the printed URL anywhere, and
 paste the address that the browser ends at.
 
 Flags and scopes are remembered for the server until you log out. A registered
-client's secret is read from $DARI_CLIENT_SECRET.`
+client's secret is read from $DARI_CLIENT_SECRET, and needs --issuer.`
 
 type loginResult struct {
 	URL      string `json:"url"`
@@ -35,6 +35,7 @@ func (a *app) loginCommand() *cobra.Command {
 	var (
 		config    auth.Config
 		scopes    []string
+		resource  string
 		noBrowser bool
 	)
 	cmd := &cobra.Command{
@@ -44,10 +45,13 @@ func (a *app) loginCommand() *cobra.Command {
 			if config.ClientID != "" {
 				config.ClientSecret = os.Getenv("DARI_CLIENT_SECRET")
 			}
+			if config.ClientSecret != "" && config.Issuer == "" {
+				return usagef("$DARI_CLIENT_SECRET needs --issuer, the URL of the authorization server where you registered the client")
+			}
 			config.Prompt = func(_ context.Context, authURL string) (string, error) {
 				return a.promptLogin(authURL, noBrowser), nil
 			}
-			return a.login(cmd.Context(), args[0], config)
+			return a.login(cmd.Context(), args[0], resource, config)
 		},
 	}
 	flags := cmd.Flags()
@@ -57,11 +61,11 @@ func (a *app) loginCommand() *cobra.Command {
 	flags.StringVar(&config.MetadataURL, "client-metadata", "", "the `URL` of a client ID metadata document")
 	flags.StringVar(&config.RedirectURL, "redirect-url", "", "the client's registered redirect `URL` (default a free loopback port)")
 	flags.StringVar(&config.Issuer, "issuer", "", "the `URL` of the only authorization server to use")
-	flags.StringVar(&config.Resource, "resource", "", "the resource parameter's `VALUE`, or \"none\" (default the server's URL)")
+	flags.StringVar(&resource, "resource", "", "the resource parameter's `VALUE`, or \"none\" (default the server's URL)")
 	return cmd
 }
 
-func (a *app) login(ctx context.Context, target string, config auth.Config) error {
+func (a *app) login(ctx context.Context, target, resource string, config auth.Config) error {
 	url, err := a.loginURL(target)
 	if err != nil {
 		return err
@@ -69,6 +73,7 @@ func (a *app) login(ctx context.Context, target string, config auth.Config) erro
 	if config.TokenFile, err = auth.DefaultTokenFile(); err != nil {
 		return err
 	}
+	config.Resources = map[string]string{url: resource}
 	c, err := auth.NewClient(config)
 	if err != nil {
 		return usagef("%w", err)

@@ -104,4 +104,6 @@ func TestLoginFailures(t *testing.T) {
 	sh.run(4, "login", "http://"+testenv.FreeAddr(t)).says("reaching")
 	issuer.Set(oauthtest.Settings{Metadata: oauthtest.Object{"registration_endpoint": nil}})
 	sh.run(3, "login", url).says("give its client ID")
+	sh.env = []string{"DARI_CLIENT_SECRET=s3cret"}
+	sh.run(2, "login", url, "--client-id", "app").says("needs --issuer")
 }

@@ -39,6 +39,9 @@ func authorizer(scenario string, details []byte) (_ client.Authorizer, err error
 		}
 	}
 	config := auth.Config{ClientID: given.ClientID, ClientSecret: given.ClientSecret}
+	if given.ClientID != "" {
+		config.Issuer = auth.FirstIssuer // the suite gives credentials without saying whose they are
+	}
 	if given.PrivateKey != "" {
 		if config.PrivateKey, err = parseKey(given.PrivateKey); err != nil {
 			return nil, err
