@@ -53,7 +53,8 @@ type Resource struct {
 // Protect returns middleware that passes on only requests with a valid bearer token, with
 // the token's identity as their [mcp.Principal]. Set it as server.Config.HTTPMiddleware, or wrap
 // any handler. It also serves the resource's metadata, so a router must send it /.well-known/
-// as well as the endpoint. It makes no request until a token arrives.
+// as well as the endpoint. It makes no request until a token arrives. A stream of changes
+// is ended when its token expires or is revoked.
 func Protect(resource Resource) (func(http.Handler) http.Handler, error) {
 	p, err := newProtector(resource)
 	if err != nil {
@@ -136,6 +137,11 @@ func (p *protector) serve(w http.ResponseWriter, r *http.Request, next http.Hand
 		p.refuse(w, http.StatusForbidden, "insufficient_scope", "the token lacks a required scope")
 	default:
 		ctx := context.WithValue(r.Context(), claimsKey{}, &c.claims)
+		if subscribes(r) {
+			var end context.CancelFunc
+			ctx, end = p.whileValid(ctx, token, c)
+			defer end()
+		}
 		next.ServeHTTP(w, r.WithContext(mcp.WithPrincipal(ctx, c.principal)))
 	}
 }
