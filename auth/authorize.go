@@ -18,8 +18,9 @@ import (
 
 // Login authorizes with a server now, even if there is a token already, and does not wait
 // for a request to need it. The new login keeps the scopes and settings of the last.
+// The header, which may be nil, goes with the request that draws the server's challenge, and to no one else.
 // Once the server has been reached, errors wrap mcp.ErrUnauthorized.
-func (c *Client) Login(ctx context.Context, serverURL string) error {
+func (c *Client) Login(ctx context.Context, serverURL string, header http.Header) error {
 	if !c.canAuthorize() {
 		return errors.New("auth: Login needs Config.Prompt or Config.Grant")
 	}
@@ -33,7 +34,7 @@ func (c *Client) Login(ctx context.Context, serverURL string) error {
 	}
 	n := c.network(c.config.Transport)
 	var peer atomic.Pointer[netip.Addr]
-	challenge, err := s.provoke(tracePeer(ctx, &peer), n)
+	challenge, err := s.provoke(tracePeer(ctx, &peer), n, header)
 	if err != nil {
 		return fmt.Errorf("reaching %s: %w", display(s.url), err)
 	}
@@ -44,7 +45,7 @@ func (c *Client) Login(ctx context.Context, serverURL string) error {
 }
 
 // provoke returns the server's challenge to a harmless request, or the zero challenge if it has none.
-func (s *session) provoke(ctx context.Context, n network) (challenge, error) {
+func (s *session) provoke(ctx context.Context, n network, header http.Header) (challenge, error) {
 	defer n.transport.CloseIdleConnections()
 	client := httpClient(n.transport)
 	client.CheckRedirect = func(next *http.Request, via []*http.Request) error {
@@ -59,7 +60,13 @@ func (s *session) provoke(ctx context.Context, n network) (challenge, error) {
 		if err != nil {
 			return challenge{}, withoutURL(err)
 		}
-		req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
+		for name, values := range header {
+			req.Header[http.CanonicalHeaderKey(name)] = values
+		}
+		req.Host = cmp.Or(req.Header.Get("Host"), req.Host)
+		req.Header.Del("Authorization")
+		req.Header.Set("Content-Type", "application/json")
+		req.Header.Set("Accept", "application/json, text/event-stream")
 		resp, err := client.Do(req)
 		if err != nil {
 			return challenge{}, withoutURL(err)

@@ -103,7 +103,7 @@ func TestIdentityFollowsTheLogin(t *testing.T) {
 	equal(t, "identity in another program", s.stored().Identity(s.url), before)
 	s.mustCall(c, "write")
 	changed("a step-up")
-	if err := c.Login(t.Context(), s.url); err != nil {
+	if err := c.Login(t.Context(), s.url, nil); err != nil {
 		t.Fatal(err)
 	}
 	changed("a second login")
@@ -165,7 +165,7 @@ func TestCancellingEndsThePrompt(t *testing.T) {
 		<-ctx.Done()
 		return "", nil
 	}})
-	if err := c.Login(ctx, s.url); !errors.Is(err, context.Canceled) {
+	if err := c.Login(ctx, s.url, nil); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 	<-ended
@@ -225,7 +225,7 @@ func TestLoginRemembersSettings(t *testing.T) {
 	s := newSite(t)
 	first := auth.Config{ClientID: "app", ClientSecret: "s3cret", Issuer: s.issuer.URL, Resources: map[string]string{s.url: auth.NoResource}}
 	for _, config := range []auth.Config{first, {Scopes: []string{"write"}}} {
-		if err := s.user(config).Login(t.Context(), s.url); err != nil {
+		if err := s.user(config).Login(t.Context(), s.url, nil); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -239,7 +239,7 @@ func TestLoginRemembersSettings(t *testing.T) {
 func TestLoginToAnOpenServer(t *testing.T) {
 	open := httptest.NewServer(http.NotFoundHandler())
 	defer open.Close()
-	err := newClient(t, auth.Config{Prompt: oauthtest.Browser}).Login(t.Context(), open.URL)
+	err := newClient(t, auth.Config{Prompt: oauthtest.Browser}).Login(t.Context(), open.URL, nil)
 	wantUnauthorized(t, err, "does not ask for authorization")
 }
 

@@ -207,7 +207,7 @@ func TestLoginsToManyServersShareTheFile(t *testing.T) {
 	var next atomic.Int32
 	together(len(sites), func() {
 		s := sites[next.Add(1)-1]
-		if err := s.user(auth.Config{}).Login(t.Context(), s.url); err != nil {
+		if err := s.user(auth.Config{}).Login(t.Context(), s.url, nil); err != nil {
 			t.Error(err)
 		}
 	})
@@ -268,7 +268,7 @@ func TestDamagedFileIsReportedAndKept(t *testing.T) {
 		}
 		c := s.user(auth.Config{})
 		_, logoutErr := c.Logout(t.Context(), s.url)
-		for _, text := range []string{s.mustFail(c, "", s.file), fmt.Sprint(c.Login(t.Context(), s.url)), fmt.Sprint(logoutErr)} {
+		for _, text := range []string{s.mustFail(c, "", s.file), fmt.Sprint(c.Login(t.Context(), s.url, nil)), fmt.Sprint(logoutErr)} {
 			if !strings.Contains(text, want) || strings.Contains(text, "s3cret") {
 				t.Errorf("%s: got %s, want %q", contents, text, want)
 			}

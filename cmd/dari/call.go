@@ -84,7 +84,7 @@ func (s *session) prepare(ctx context.Context, call *toolCall) error {
 	}
 	tool, err := find("tool", call.name, tools, func(t mcp.Tool) string { return t.Name })
 	if err != nil {
-		return s.withScopeHint(err, s.entry.URL)
+		return unlistedError{err}
 	}
 	open := string(jsonx.Member(tool.InputSchema, "additionalProperties")) != "false" || jsonx.Member(tool.InputSchema, "patternProperties") != nil
 	if err := s.checkKeys(call, input.Keys(tool.InputSchema), open); err != nil {
@@ -98,6 +98,9 @@ func (s *session) prepare(ctx context.Context, call *toolCall) error {
 	}
 	return nil
 }
+
+// An unlistedError says that a tool is not in the server's list.
+type unlistedError struct{ error }
 
 func find[T any](kind, name string, items []T, nameOf func(T) string) (item T, _ error) {
 	var names []string
@@ -152,11 +155,22 @@ Questions become a form on a terminal. In a script, give --answer.`,
 }
 
 func (s *session) call(ctx context.Context, call *toolCall) error {
-	if err := s.prepare(ctx, call); err != nil {
+	err := s.prepare(ctx, call)
+	unlisted, isUnlisted := errors.AsType[unlistedError](err)
+	if isUnlisted && s.hasCredential() {
+		// The tool may be hidden for want of a scope, and only a call is told which.
+		if call.arguments, err = input.Arguments(nil, call.arguments, call.pairs); err != nil {
+			err = fmt.Errorf("%w\nIf it is hidden from you, call it with --args JSON", unlisted)
+		}
+	}
+	if err != nil {
 		return err
 	}
 	result, err := s.client.CallTool(ctx, call.name, call.arguments, s.following())
 	s.stderr.ClearStatus()
+	if refusal, ok := errors.AsType[*mcp.Error](err); ok && isUnlisted && refusal.Code == mcp.CodeInvalidParams {
+		return fmt.Errorf("%w\nCalled anyway, it answered: %s", unlisted, refusal.Message)
+	}
 	// A result that breaks its schema is still shown: the call has run.
 	if err != nil && (result == nil || !errors.Is(err, client.ErrInvalidOutput)) {
 		return err

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
@@ -14,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dari-mcp/dari/auth"
+	"github.com/dari-mcp/dari/internal/cli/display"
 	"github.com/dari-mcp/dari/internal/cli/input"
 	"github.com/dari-mcp/dari/mcp"
 )
@@ -65,11 +65,12 @@ func (a *app) loginCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) login(ctx context.Context, target, resource string, config auth.Config) error {
-	url, err := a.loginURL(target)
+func (a *app) login(ctx context.Context, text, resource string, config auth.Config) error {
+	t, err := a.loginTarget(text)
 	if err != nil {
 		return err
 	}
+	url := t.entry.URL
 	if config.TokenFile, err = auth.DefaultTokenFile(); err != nil {
 		return err
 	}
@@ -78,7 +79,7 @@ func (a *app) login(ctx context.Context, target, resource string, config auth.Co
 	if err != nil {
 		return usagef("%w", err)
 	}
-	if err := c.Login(ctx, url); errors.Is(err, mcp.ErrUnauthorized) {
+	if err := c.Login(ctx, url, t.config.Header); errors.Is(err, mcp.ErrUnauthorized) {
 		return err
 	} else if err != nil {
 		return statusError{exitUnreachable, err}
@@ -90,10 +91,11 @@ func (a *app) logoutCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "logout TARGET", Short: "Remove and revoke a server's stored token", Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			url, err := a.loginURL(args[0])
+			t, err := a.loginTarget(args[0])
 			if err != nil {
 				return err
 			}
+			url := t.entry.URL
 			switch found, err := a.logins.Logout(cmd.Context(), url); {
 			case !found && err != nil:
 				return err
@@ -107,19 +109,17 @@ func (a *app) logoutCommand() *cobra.Command {
 	}
 }
 
-func (a *app) loginURL(target string) (string, error) {
-	t, err := a.resolve(target)
+func (a *app) loginTarget(text string) (*target, error) {
+	t, err := a.resolve(text)
 	switch {
 	case err != nil:
-		return "", err
+		return nil, err
 	case t.entry.URL == "":
-		return "", usagef("logins are for URLs; a command gets its credentials from the environment")
-	case len(a.flags.headers) > 0:
-		return "", usagef("--header does not apply to a login")
+		return nil, usagef("logins are for URLs; a command gets its credentials from the environment")
 	case a.ownCredential:
-		a.warnf("the Authorization header of %s is used in place of a login", target)
+		a.warnf("the Authorization header of %s is used in place of a login", text)
 	}
-	return t.entry.URL, nil
+	return t, nil
 }
 
 func (a *app) printLogin(outcome string, result loginResult) error {
@@ -131,17 +131,16 @@ func (a *app) printLogin(outcome string, result loginResult) error {
 	return nil
 }
 
-// withScopeHint extends the error for an unlisted tool, which a login may merely lack the scopes to see.
-func (a *app) withScopeHint(err error, url string) error {
-	if anonymous := a.logins.Identity(""); a.logins.Identity(url) == anonymous {
-		return err
-	}
-	return fmt.Errorf("%w\nA tool that needs more scopes may be hidden: call it with --args JSON to be told which", err)
+// hasCredential reports whether requests carry a stored token or an Authorization header.
+func (s *session) hasCredential() bool {
+	anonymous := s.logins.Identity("")
+	return s.ownCredential || s.logins.Identity(s.entry.URL) != anonymous
 }
 
 // promptLogin shows the URL and returns a pasted redirect, or "" if stdin has none.
 func (a *app) promptLogin(authURL string, noBrowser bool) string {
-	a.stderr.Printf("To sign in, open:\n\n  %s\n\n", authURL)
+	// A header's value, such as a tenant's name, may be a part of the URL, which must be printed whole.
+	display.NewPrinter(os.Stderr, nil).Printf("To sign in, open:\n\n  %s\n\n", authURL)
 	if !noBrowser {
 		if err := openBrowser(authURL); err != nil {
 			a.warnf("no browser was opened: %v", err)

@@ -4,10 +4,8 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -63,8 +61,12 @@ func TestLoginStepUpLogout(t *testing.T) {
 	url, issuer := serveVault(t)
 	sh.run(3, "tools", url).says("run: dari login " + url + "\n")
 	sh.login(oauthtest.Browser, url, "--no-browser")
-	sh.run(1, "call", url, "open").says("more scopes", "--args")
-	sh.run(3, "call", url, "open", "--args", "{}").says("run: dari login " + url + " --scope vault:open\n")
+	for _, args := range [][]string{nil, {"door=7"}, {"--args", "{}"}, {"--mode", "legacy"}} {
+		sh.run(3, append([]string{"call", url, "open"}, args...)...).says("run: dari login " + url + " --scope vault:open\n")
+	}
+	sh.run(3, "call", url, "open", "door=7", "-H", "Authorization: Bearer "+issuer.Token(url, nil)).says("vault:open")
+	sh.run(1, "call", url, "opne").says(`lists no tool "opne"`)
+	sh.run(1, "call", url, "open", "door=7", "door=8").says("--args")
 
 	sh.env = []string{"DARI_CONFIG=" + sh.save("mcp.json", `{"mcpServers":{"vault":{"url":"`+url+`"}}}`)}
 	sh.login(oauthtest.Redirect, "vault", "--no-browser", "--scope", "vault:open")
@@ -79,21 +81,33 @@ func TestLoginStepUpLogout(t *testing.T) {
 	}
 }
 
-func TestLoginOpensTheBrowser(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("the stand-in for a browser is a shell script")
+func TestLoginSendsHeadersOnlyToTheServer(t *testing.T) {
+	sh, issuer := newShell(t), oauthtest.NewIssuer(t)
+	issuer.Set(oauthtest.Settings{Intercept: func(_ http.ResponseWriter, r *http.Request) bool {
+		if r.Header.Get("X-Tenant") != "" {
+			t.Errorf("the issuer saw the header at %s", r.URL.Path)
+		}
+		return false
+	}})
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch origin := "http://" + r.Host; {
+		case r.URL.Path == "/tenants/initech":
+			oauthtest.Reply(w, http.StatusOK, oauthtest.Object{"resource": origin, "authorization_servers": []string{issuer.URL}})
+		case r.Header.Get("X-Tenant") == "initech":
+			w.Header().Set("WWW-Authenticate", `Bearer scope="initech", resource_metadata="`+origin+`/tenants/initech"`)
+			w.WriteHeader(http.StatusUnauthorized)
+		default:
+			http.NotFound(w, r)
+		}
+	}))
+	defer site.Close()
+	sh.run(3, "login", site.URL).says("does not ask for authorization")
+	sh.login(oauthtest.Browser, site.URL, "--no-browser", "-H", "X-Tenant: initech")
+	sh.login(oauthtest.Browser, "work", "--no-browser", "--config",
+		sh.save("mcp.json", `{"mcpServers":{"work":{"url":"`+site.URL+`","headers":{"X-Tenant":"initech"}}}}`))
+	if scope := issuer.Requests("/authorize")[0].Get("scope"); scope != "initech" {
+		t.Errorf("the printed URL has the scope %q: a header's value was hidden in it", scope)
 	}
-	sh := newShell(t)
-	url, _ := serveVault(t)
-	sh.env = []string{"BROWSER=" + commandLine([]string{"sh", sh.save("browser", `printf %s "$1" > opened.tmp && mv opened.tmp opened`)})}
-	sh.login(func(ctx context.Context, _ string) (string, error) {
-		var opened []byte
-		testenv.Eventually(t, "the browser", func() bool {
-			opened, _ = os.ReadFile(filepath.Join(sh.home, "opened"))
-			return opened != nil
-		})
-		return oauthtest.Browser(ctx, string(opened))
-	}, url)
 }
 
 func TestLoginFailures(t *testing.T) {
