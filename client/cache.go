@@ -219,11 +219,13 @@ func (k *cache) withTTL(method string, res *mcp.Result) *mcp.Result {
 }
 
 // keep stores the result of flight f, and returns its entry unless it cannot be
-// kept. A list is kept even with no TTL, for CachedOrStale.
+// kept. A list is kept even with no TTL, for CachedOrStale, unless it may be one
+// that handleInProcess has found to be for one call alone.
 func (k *cache) keep(key cacheKey, res *mcp.Result, f *flight) *entry {
 	e, storeKey := &entry{expires: time.Now().Add(res.Cache.TTL)}, key
 	public := res.Cache.Scope == mcp.CachePublic
-	if res.Complete() && (public || key.caller != unknownCaller) && (res.Cache.TTL > 0 || isList(key.method)) {
+	keepStale := isList(key.method) && (public || k.c.target.kind != viaHandler)
+	if res.Complete() && (public || key.caller != unknownCaller) && (res.Cache.TTL > 0 || keepStale) {
 		if e.result = new(*res); public {
 			storeKey = key.public()
 		}

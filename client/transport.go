@@ -142,7 +142,7 @@ func (d *direct) roundTrip(call *call) (*mcp.Result, error) {
 	if c.config.Trace != nil {
 		c.trace(true, call.bytes())
 	}
-	res, err := d.handler.Handle(call.ctx, &call.Request)
+	res, err := handleInProcess(call.ctx, d.handler, &call.Request)
 	switch {
 	case call.ctx.Err() != nil: // a peer's answer would not have been heard
 		return nil, call.ctx.Err()
