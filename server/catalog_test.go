@@ -101,8 +101,6 @@ func TestTheFilterHoldsForEveryUse(t *testing.T) {
 		_, err := s.Handle(t.Context(), req)
 		wantCode(t, err, mcp.CodeInvalidParams)
 	}
-	acknowledged := openStream(t, s).call(modern(1, "subscriptions/listen", `"notifications":{"resourceSubscriptions":["x:secret","x:open"]}`))
-	want(t, acknowledged, "params.notifications", `{"resourceSubscriptions":["x:open"]}`)
 }
 
 func TestListenGetsOnlyWhatItAskedFor(t *testing.T) {

@@ -41,7 +41,7 @@ type Config struct {
 	ModernOnly bool
 
 	// Cache replaces the default hint of a cacheable method, such as
-	// mcp.MethodListTools. A list that depends on the caller stays private.
+	// mcp.MethodListTools. What Filter or Tool.Scopes can hide stays private.
 	Cache map[string]mcp.CacheHint
 	// PageSize is the most items in a page of a list. The default is 1,000.
 	PageSize int

@@ -129,7 +129,9 @@ func (c *call) listen() (*mcp.Result, error) {
 		select {
 		case <-l.wake:
 			for _, change := range s.listeners.take(l) {
-				c.req.Notify(changeNotification(change))
+				if !c.hides(change) {
+					c.req.Notify(changeNotification(change))
+				}
 			}
 		case <-s.closing.Done():
 			return new(mcp.Result), nil
@@ -137,6 +139,16 @@ func (c *call) listen() (*mcp.Result, error) {
 			return new(mcp.Result), nil
 		}
 	}
+}
+
+// hides asks the filter for each update, since a resource can be added, and
+// access to it lost, while a client listens.
+func (c *call) hides(change mcp.Change) bool {
+	if change.URI == "" || c.server.config.Filter == nil {
+		return false
+	}
+	_, _, hidden := c.server.resolve(c, change.URI)
+	return hidden
 }
 
 // subscription returns the part of a listen's filter that the server honours,
@@ -154,10 +166,6 @@ func (c *call) subscription() (*mcp.Subscription, error) {
 		return nil, refusal
 	}
 	agreed.Extra = nil
-	agreed.URIs = slices.DeleteFunc(agreed.URIs, func(uri string) bool {
-		_, _, hidden := c.server.resolve(c, uri)
-		return hidden
-	})
 	if err := c.server.joinBus(c); err != nil {
 		return nil, err
 	}

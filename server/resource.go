@@ -187,10 +187,24 @@ func (c *call) readResource() (*mcp.Result, error) {
 		}
 		return mcp.NewResult(result)
 	}})
-	if err == nil && result.Complete() && c.dialogue != nil {
-		result.Cache = mcp.CacheHint{Scope: mcp.CachePrivate} // it depends on answers
+	if err == nil && result.Complete() {
+		result.Cache = c.readHint(result.Cache)
 	}
 	return result, err
+}
+
+// readHint keeps a read that depends on its caller out of shared caches.
+func (c *call) readHint(hint mcp.CacheHint) mcp.CacheHint {
+	if c.dialogue != nil {
+		return mcp.CacheHint{Scope: mcp.CachePrivate} // it depends on answers
+	}
+	if hint == (mcp.CacheHint{}) {
+		hint, _ = c.server.cacheHint(mcp.MethodReadResource)
+	}
+	if c.server.config.Filter != nil {
+		hint.Scope = mcp.CachePrivate
+	}
+	return hint
 }
 
 // escapes reports whether a variable could lead a file path out of its directory.
