@@ -47,9 +47,9 @@ func (s *Server) newConn(ctx context.Context, out outlet) *conn {
 }
 
 // ServeStream serves one client that sends lines on r and reads lines from w,
-// as on stdio, in either era or both. When r or ctx ends, or Shutdown is called,
-// it gives calls in flight Limits.DrainTime to finish, and returns nil. It closes
-// neither r nor w.
+// as on stdio, in either era or both. When r or ctx ends, it gives calls in flight
+// Limits.DrainTime to finish, and returns nil; Shutdown gives them until its own
+// context ends. It closes neither r nor w.
 func (s *Server) ServeStream(ctx context.Context, r io.Reader, w io.Writer) error {
 	out := wire.NewLineWriter(w)
 	c := s.newConn(ctx, out)
@@ -116,7 +116,7 @@ func (c *conn) receive(ctx context.Context, data []byte) {
 	if c.inFlight.Add(1) > maxIdleWorkers {
 		runtime.Gosched() // a burst of quick calls should run, not pile up against the limit
 	}
-	admitted, busy := s.admit(x.msg.Method)
+	admitted, busy := c.admit(x.msg.Method)
 	x.refuse(busy)
 	c.begin(ctx, x)
 	t := task{x, admitted}
@@ -128,6 +128,17 @@ func (c *conn) receive(ctx context.Context, data []byte) {
 	case c.work <- t:
 	default:
 		go c.worker(t)
+	}
+}
+
+// admit is Server.admit, but starts nothing that drain would not wait for. The
+// request must already count as in flight.
+func (c *conn) admit(method string) (*gauge, *mcp.Error) {
+	select {
+	case <-c.draining:
+		return nil, errShuttingDown
+	default:
+		return c.server.admit(method)
 	}
 }
 
@@ -178,8 +189,12 @@ func sendCancelled(ctx context.Context, out outlet, id mcp.ID) {
 func (c *conn) drain() {
 	defer c.close()
 	close(c.draining)
-	limit, cancel := context.WithTimeout(c.server.stopped, c.server.config.Limits.DrainTime)
-	defer cancel()
+	limit := c.server.stopped
+	if c.server.closing.Err() == nil { // or else Shutdown has set the limit
+		var cancel context.CancelFunc
+		limit, cancel = context.WithTimeout(limit, c.server.config.Limits.DrainTime)
+		defer cancel()
+	}
 	if !c.settled(limit, func(x *exchange) bool { return x.msg.Method == mcp.MethodListen }) {
 		// Handlers that heed their context can still say that they were cancelled.
 		last, cancel := context.WithTimeout(context.Background(), time.Second)

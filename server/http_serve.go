@@ -21,7 +21,8 @@ func (s *Server) ListenAndServe(ctx context.Context, addr string) error {
 }
 
 // Serve serves Streamable HTTP at /mcp. When ctx ends it calls Shutdown, with
-// Limits.DrainTime for calls in flight, and returns Shutdown's error.
+// Limits.DrainTime for calls in flight, and returns Shutdown's error. After a
+// Shutdown from elsewhere it returns nil.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	web := &http.Server{
 		Handler:           s.wrap(s.route),
@@ -35,17 +36,17 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	select {
 	case err := <-served:
 		return err
+	case <-s.stopped.Done():
 	case <-ctx.Done():
-	case <-s.closing.Done():
-	}
-	limit, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.config.Limits.DrainTime)
-	defer cancel()
-	// The listener stays open meanwhile, since a call may be waiting for an answer.
-	if err := s.Shutdown(limit); err != nil {
-		return err
+		limit, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.config.Limits.DrainTime)
+		defer cancel()
+		// The listener stays open meanwhile, since a call may be waiting for an answer.
+		if err := s.Shutdown(limit); err != nil {
+			return err
+		}
 	}
 	// Only the last bytes of answers are left, or connections that never sent a request.
-	flushed, cancel := context.WithTimeout(limit, time.Second)
+	flushed, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	if err := web.Shutdown(flushed); !errors.Is(err, context.DeadlineExceeded) {
 		return err

@@ -78,12 +78,13 @@ func (c *conn) receiveBatch(ctx context.Context, data []byte) {
 		_ = c.out.SendResponse(c.ctx, "", mcp.Result{}, failure)
 		return
 	}
-	admitted, busy := c.server.admit("")
+	c.inFlight.Add(1)
+	admitted, busy := c.admit("")
 	if busy != nil {
 		_ = c.out.SendResponse(c.ctx, "", mcp.Result{}, busy)
+		c.inFlight.Add(-1)
 		return
 	}
-	c.inFlight.Add(1)
 	wait := c.server.startBatch(ctx, &c.peer, c.out, false, messages)
 	go func() {
 		defer c.inFlight.Add(-1)
