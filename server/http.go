@@ -66,6 +66,9 @@ func (s *Server) answerHTTP(out *reply, x *exchange) {
 	admitted, busy := s.admit(x.msg.Method)
 	defer admitted.leave()
 	x.refuse(busy)
+	if x.msg.Method == mcp.MethodListen {
+		x.refuse(checkFlush(out.w))
+	}
 	x.out, x.quiet = out, !out.streams(x.msg.Method) || x.msg.Method == wire.MethodInitialize // its headers must wait for the session
 	out.startKeepAlive(!x.quiet)
 	result, failure := s.answer(x)

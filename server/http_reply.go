@@ -44,6 +44,10 @@ type reply struct {
 var errReplyOver = errors.New("the HTTP response is over")
 
 func (s *Server) newReply(w http.ResponseWriter, r *http.Request, status func(*mcp.Error) int) *reply {
+	if r.ProtoMajor > 1 {
+		// Here a server-wide WriteTimeout resets the stream even while nothing is written.
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Time{})
+	}
 	return &reply{server: s, w: w, r: r, status: status}
 }
 
@@ -53,6 +57,36 @@ func (out *reply) acceptsSSE() bool {
 		value = strings.ToLower(value)
 		return strings.Contains(value, typeSSE) || strings.Contains(value, "*/*") || strings.Contains(value, "text/*")
 	})
+}
+
+var errNoFlush = mcp.Errorf(mcp.CodeInternalError,
+	"This needs an event stream, but the server's HTTP middleware wraps the ResponseWriter without a Flush or Unwrap method")
+
+// checkFlush refuses what would wait for ever on events that stay in a buffer.
+func checkFlush(w http.ResponseWriter) *mcp.Error {
+	for {
+		switch wrapper := w.(type) {
+		case http.Flusher, interface{ FlushError() error }:
+			return nil
+		case interface{ Unwrap() http.ResponseWriter }:
+			w = wrapper.Unwrap()
+		default:
+			return errNoFlush
+		}
+	}
+}
+
+// admitStream is admit for a GET, which it answers if there is a refusal.
+func (s *Server) admitStream(w http.ResponseWriter) (*gauge, bool) {
+	if failure := checkFlush(w); failure != nil {
+		refuseHTTP(w, http.StatusInternalServerError, "", failure)
+		return nil, false
+	}
+	admitted, busy := s.admit(mcp.MethodListen)
+	if busy != nil {
+		refuseSession(w, "", busy)
+	}
+	return admitted, busy == nil
 }
 
 // streams reports whether notifications and keep-alives may turn the reply into SSE.

@@ -147,9 +147,8 @@ func (s *Server) openSessionStream(w http.ResponseWriter, r *http.Request) {
 	if p == nil {
 		return
 	}
-	admitted, busy := s.admit(mcp.MethodListen)
-	if busy != nil {
-		refuseSession(w, "", busy)
+	admitted, ok := s.admitStream(w)
+	if !ok {
 		return
 	}
 	defer admitted.leave()

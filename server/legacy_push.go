@@ -16,8 +16,13 @@ import (
 // push puts a round of questions to a legacy client as requests of the server's
 // own, one after another, since such a client shows one dialog at a time.
 func (s *Server) push(ctx context.Context, x *exchange, version mcp.Version, questions map[string]mcp.InputRequest) (map[string]jsontext.Value, error) {
-	if out, ok := x.out.(*reply); ok && !out.acceptsSSE() {
-		return nil, mcp.Errorf(mcp.CodeMissingCapability, "This request has a question, which needs %s in its Accept header", typeSSE)
+	if out, ok := x.out.(*reply); ok {
+		if !out.acceptsSSE() {
+			return nil, mcp.Errorf(mcp.CodeMissingCapability, "This request has a question, which needs %s in its Accept header", typeSSE)
+		}
+		if failure := checkFlush(out.w); failure != nil {
+			return nil, failure
+		}
 	}
 	limit := s.config.Limits.AnswerTime
 	ctx, cancel := context.WithTimeoutCause(ctx, limit,

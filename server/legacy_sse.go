@@ -35,9 +35,8 @@ const maxRelayed = 256
 
 // openPipe serves the stream on which all of a client's answers travel.
 func (s *Server) openPipe(w http.ResponseWriter, r *http.Request) {
-	admitted, busy := s.admit(mcp.MethodListen)
-	if busy != nil {
-		refuseSession(w, "", busy)
+	admitted, ok := s.admitStream(w)
+	if !ok {
 		return
 	}
 	defer admitted.leave()
