@@ -181,6 +181,7 @@ func TestToolErrors(t *testing.T) {
 		"plain":    errors.New("no such book"),
 		"protocol": mcp.Errorf(4000, "quota"),
 		"upstream": fmt.Errorf("upstream: %w", mcp.Errorf(mcp.CodeHeaderMismatch, "mismatch")),
+		"scope":    fmt.Errorf("upstream: %w", mcp.Errorf(mcp.CodeForbidden, "needs a scope")),
 	}
 	server.AddTool(s, server.Tool{Name: "fail"}, func(_ context.Context, in named) (string, error) {
 		if failures[in.Name] == nil {
@@ -192,6 +193,7 @@ func TestToolErrors(t *testing.T) {
 	fail := func(how string) *mcp.Request { return toolCall("fail", `{"name":"`+how+`"}`) }
 	want(t, handle(ctx, t, s, fail("plain")).Body, "content.0.text", `"no such book"`)
 	want(t, handle(ctx, t, s, fail("upstream")).Body, "isError", "true") // -32020 would invite a second run
+	want(t, handle(ctx, t, s, fail("scope")).Body, "isError", "true")    // and so would a 403
 	_, err := s.Handle(ctx, fail("protocol"))
 	wantCode(t, err, 4000)
 	_, err = s.Handle(ctx, fail("panic"))
@@ -279,4 +281,20 @@ func TestMiddlewareSeesRefusalsButCannotLiftThem(t *testing.T) {
 	if expected := []string{"tools/list  true", "initialize 2025-03-26 false", "tools/list 2025-03-26 false"}; !slices.Equal(seen, expected) {
 		t.Errorf("middleware saw %q", seen)
 	}
+}
+
+func TestANilErrorPointerFromMiddlewareDoesNotEndTheProcess(t *testing.T) {
+	s, _ := newServer(server.Config{Middleware: []mcp.Middleware{func(mcp.Handler) mcp.Handler {
+		return mcp.HandlerFunc(func(context.Context, *mcp.Request) (*mcp.Result, error) { return nil, (*mcp.Error)(nil) })
+	}}})
+	_, err := s.Handle(t.Context(), toolCall("echo", ""))
+	wantCode(t, err, mcp.CodeInternalError)
+}
+
+func TestStructuredContentIsSentAsUTF8(t *testing.T) {
+	s, _ := newServer(server.Config{})
+	server.AddTool(s, server.Tool{Name: "latin1"}, func(context.Context, none) (*mcp.ToolResult, error) {
+		return &mcp.ToolResult{StructuredContent: jsontext.Value("{\"a\":\"caf\xe9\"}")}, nil
+	})
+	want(t, handle(t.Context(), t, s, toolCall("latin1", "")).Body, "structuredContent.a", "\"caf\uFFFD\"")
 }

@@ -132,7 +132,7 @@ func handlerFailure(err error) (*mcp.Error, bool) {
 		return nil, false
 	}
 	switch failure.Code {
-	case mcp.CodeHeaderMismatch, mcp.CodeUnsupportedVersion, mcp.CodeMethodNotFound, mcp.CodeUnavailable:
+	case mcp.CodeHeaderMismatch, mcp.CodeUnsupportedVersion, mcp.CodeMethodNotFound, mcp.CodeUnavailable, mcp.CodeForbidden:
 		return nil, false
 	}
 	return failure, true

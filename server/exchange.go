@@ -155,7 +155,10 @@ func (s *Server) recovering(ctx context.Context, h mcp.Handler, req *mcp.Request
 	if result, err = h.Handle(ctx, req); result == nil && err == nil {
 		err = errors.New("the handler returned neither a result nor an error")
 	}
-	return result, err
+	if err != nil {
+		return nil, protocolError(err) // here, since a nil pointer in err panics
+	}
+	return result, nil
 }
 
 // recover must be deferred.
