@@ -65,6 +65,12 @@ func (f tokenFile) read() (map[string]*login, error) {
 	return contents.Servers, nil
 }
 
+// target follows symbolic links, so that all who share a file also share its locks, and a write keeps the link.
+func (f tokenFile) target() string {
+	path, _ := filepath.EvalSymlinks(string(f)) // it may not exist yet
+	return cmp.Or(path, string(f))
+}
+
 // put stores one server's login, or removes it if l is nil.
 func (f tokenFile) put(ctx context.Context, server string, l *login) error {
 	unlock, err := f.lock(ctx, "")
@@ -88,7 +94,8 @@ func (f tokenFile) put(ctx context.Context, server string, l *login) error {
 
 // replace swaps in a new owner-only file, so that no reader and no crash sees half of one.
 func (f tokenFile) replace(data []byte) error {
-	temp, err := os.CreateTemp(filepath.Dir(string(f)), ".tokens-*")
+	path := f.target()
+	temp, err := os.CreateTemp(filepath.Dir(path), ".tokens-*")
 	if err != nil {
 		return err
 	}
@@ -99,7 +106,7 @@ func (f tokenFile) replace(data []byte) error {
 	}
 	// Windows refuses to replace a file while another process is reading it.
 	for tries := 1; ; tries++ {
-		if err := os.Rename(temp.Name(), string(f)); err == nil || runtime.GOOS != "windows" || tries == 100 {
+		if err := os.Rename(temp.Name(), path); err == nil || runtime.GOOS != "windows" || tries == 100 {
 			return err
 		}
 		time.Sleep(lockPoll)
@@ -108,7 +115,7 @@ func (f tokenFile) replace(data []byte) error {
 
 // lock excludes other processes from one server's login, or with no server, from writing the file.
 func (f tokenFile) lock(ctx context.Context, server string) (unlock func(), err error) {
-	dir, name := string(f)+".locks", sha256.Sum256([]byte(server))
+	dir, name := f.target()+".locks", sha256.Sum256([]byte(server))
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("locking the token file: %w", err)
 	}
