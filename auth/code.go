@@ -101,7 +101,11 @@ func (f *flow) registerIfNeeded(ctx context.Context, c *callback) (err error) {
 			request.ApplicationType = "native"
 		}
 		if f.next.Client, err = register(ctx, f.guard, f.issuer, request); err != nil {
-			return fmt.Errorf("registering with %s: %w", quote(f.issuer.Issuer), err)
+			err = fmt.Errorf("registering with %s: %w", quote(f.issuer.Issuer), err)
+			if f.issuer.assumed {
+				err = fmt.Errorf("%w; the server publishes no OAuth metadata, and may want an API key in a header", err)
+			}
+			return err
 		}
 	}
 	return nil

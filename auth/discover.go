@@ -38,6 +38,8 @@ type issuerMetadata struct {
 	DPoPAlgorithms    []string `json:"dpop_signing_alg_values_supported"`
 	SendsIssuer       bool     `json:"authorization_response_iss_parameter_supported"`
 	MetadataDocuments bool     `json:"client_id_metadata_document_supported"`
+
+	assumed bool // there is no document, and the endpoints are the fixed ones of 2025-03-26
 }
 
 // discoverResource reads the server's metadata from the announced URL, or else from
@@ -86,7 +88,7 @@ func discoverOwnIssuer(ctx context.Context, g guard, server *url.URL) (*issuerMe
 	meta, err := discoverIssuer(ctx, g, root, root+"/")
 	if errors.Is(err, errAbsent) {
 		return &issuerMetadata{Issuer: root, AuthorizationURL: root + "/authorize", TokenURL: root + "/token",
-			RegistrationURL: root + "/register", ChallengeMethods: []string{"S256"}}, nil
+			RegistrationURL: root + "/register", ChallengeMethods: []string{"S256"}, assumed: true}, nil
 	}
 	return meta, err
 }

@@ -14,9 +14,26 @@ const (
 
 // A Grant gets tokens with no user present. It is [ClientCredentials], [Workload] or [Enterprise].
 type Grant interface {
+	extension() string
 	validate(*Config) error
 	form(context.Context, *flow) (url.Values, error)
 }
+
+// Extension names the MCP extension that the Client's Grant follows, or is empty. Package client declares it to servers.
+func (c *Client) Extension() string {
+	if c.config.Grant == nil {
+		return ""
+	}
+	return c.config.Grant.extension()
+}
+
+func (ClientCredentials) extension() string {
+	return "io.modelcontextprotocol/oauth-client-credentials"
+}
+func (Enterprise) extension() string {
+	return "io.modelcontextprotocol/enterprise-managed-authorization"
+}
+func (Workload) extension() string { return "" }
 
 // ClientCredentials acts as the client itself. It needs Config.ClientSecret or Config.PrivateKey.
 type ClientCredentials struct{}

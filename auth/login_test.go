@@ -308,3 +308,10 @@ func TestBadConfig(t *testing.T) {
 		}
 	}
 }
+
+func TestLoginToAServerWithoutOAuth(t *testing.T) {
+	keyed := httptest.NewServer(replying(http.StatusUnauthorized, object{"message": "no API key"}))
+	defer keyed.Close()
+	err := newClient(t, auth.Config{Prompt: oauthtest.Browser}).Login(t.Context(), keyed.URL, nil)
+	wantUnauthorized(t, err, "may want an API key")
+}

@@ -224,3 +224,29 @@ func TestWebPageCanReadTheChallenge(t *testing.T) {
 		equal(t, "allowed origin", w.Header().Get("Access-Control-Allow-Origin"), page)
 	}
 }
+
+func TestGrantDeclaresItsExtension(t *testing.T) {
+	s, provider := newSite(t), oauthtest.NewIssuer(t)
+	provider.Set(oauthtest.Settings{Intercept: on("/token", replying(200,
+		object{"access_token": "grant", "issued_token_type": "urn:ietf:params:oauth:token-type:id-jag"}))})
+	s.issuer.Set(oauthtest.Settings{Intercept: on("/token", replying(200, object{"access_token": s.issuer.Token(s.url, object{"scope": "read"})}))})
+	s.serveMCP(false)
+	assertion := func(context.Context) (string, error) { return "id-token", nil }
+	for name, grant := range map[string]auth.Grant{
+		"io.modelcontextprotocol/oauth-client-credentials":         auth.ClientCredentials{},
+		"io.modelcontextprotocol/enterprise-managed-authorization": auth.Enterprise{TokenURL: provider.URL + "/token", Assertion: assertion},
+	} {
+		var declared atomic.Bool
+		own := map[string]jsontext.Value{"com.example/own": []byte("{}")}
+		s.connect(client.Config{
+			Auth:         newClient(t, auth.Config{Grant: grant, ClientID: "app", ClientSecret: "s3cret", Issuer: s.issuer.URL}),
+			Capabilities: mcp.ClientCapabilities{Extensions: own},
+			Trace: func(e client.TraceEvent) {
+				if strings.Contains(string(e.Message), `"extensions":{"com.example/own":{},"`+name+`":{}}`) {
+					declared.Store(true)
+				}
+			}})
+		equal(t, name, declared.Load(), true)
+		equal(t, "entries in the caller's map", len(own), 1)
+	}
+}

@@ -99,7 +99,8 @@ func (m Mode) Validate() error {
 	}
 }
 
-// An Authorizer supplies credentials for HTTP servers.
+// An Authorizer supplies credentials for HTTP servers. If it also has a method
+// Extension() string, the client declares the extension that it names.
 type Authorizer interface {
 	// Transport wraps base in one that authorizes requests to the server.
 	// Its own failures wrap mcp.ErrUnauthorized.

@@ -81,6 +81,10 @@ func (c *Config) declared() mcp.ClientCapabilities {
 	if len(declared.Roots) == 0 && c.Roots != nil {
 		declared.Roots = present
 	}
+	if authorizer, ok := c.Auth.(interface{ Extension() string }); ok && authorizer.Extension() != "" {
+		declared.Extensions = map[string]jsontext.Value{authorizer.Extension(): present}
+		maps.Copy(declared.Extensions, c.Capabilities.Extensions)
+	}
 	return declared
 }
 
