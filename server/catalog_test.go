@@ -239,6 +239,8 @@ func TestMistakesFailAtRegistration(t *testing.T) {
 		"Config.Name":    func() { server.New(server.Config{}) },
 		"Config.Cache":   func() { server.New(server.Config{Name: "a", Cache: map[string]mcp.CacheHint{"tools/call": {}}}) },
 		"AllowedOrigins": func() { server.New(server.Config{Name: "a", AllowedOrigins: []string{"app.example"}}) },
+		"*.example":      func() { server.New(server.Config{Name: "a", AllowedOrigins: []string{"https://*.example"}}) },
+		"AllowedHosts":   func() { server.New(server.Config{Name: "a", AllowedHosts: []string{"https://mcp.example"}}) },
 		"Name must":      func() { server.AddTool(s, server.Tool{Name: "two words"}, nothing) },
 		"IdempotencyKey": func() { server.AddTool(s, server.Tool{Name: "a", IdempotencyKey: "key"}, nothing) },
 		"AddRawTool":     func() { server.AddTool(s, server.Tool{Name: "a", InputSchema: jsontext.Value(`{}`)}, nothing) },

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dari-mcp/dari/internal/jsonx"
@@ -179,8 +180,13 @@ func (c Config) Validate() error {
 		}
 	}
 	for _, origin := range c.AllowedOrigins {
-		if _, ok := parseOrigin(origin); !ok && origin != "*" {
-			return fmt.Errorf("server: Config.AllowedOrigins has %q; write an origin like https://app.example.com", origin)
+		if _, ok := parseOrigin(origin); origin != "*" && (!ok || strings.Contains(origin, "*")) {
+			return fmt.Errorf("server: Config.AllowedOrigins has %q; write a whole origin like https://app.example.com", origin)
+		}
+	}
+	for _, host := range c.AllowedHosts {
+		if host != "*" && (host == "" || strings.ContainsAny(host, "*/ ,")) {
+			return fmt.Errorf("server: Config.AllowedHosts has %q; write one whole name like mcp.example.com", host)
 		}
 	}
 	return nil
