@@ -334,3 +334,15 @@ func TestScopes(t *testing.T) {
 		t.Errorf("headers: %v", refused.Header)
 	}
 }
+
+func TestAMirroredArgumentCannotHideInAString(t *testing.T) {
+	s, _ := newServer(server.Config{})
+	type place struct {
+		Region string `json:"region" header:"Region"`
+	}
+	server.AddTool(s, server.Tool{Name: "route"}, func(_ context.Context, in struct{ To place }) (string, error) { return in.To.Region, nil })
+	url := serve(t, s)
+	call := func(to string) string { return modern(1, "tools/call", `"name":"route","arguments":{"To":`+to+`}`) }
+	want(t, post(t, url, call(`{"region":"eu"}`), "Mcp-Param-Region", "eu").json(http.StatusOK), "result.content.0.text", `"eu"`)
+	want(t, post(t, url, call(`"{\"region\":\"eu\"}"`)).json(http.StatusBadRequest), "error.code", "-32020")
+}

@@ -130,6 +130,12 @@ func (p HeaderParam) Value(arguments []byte) (string, bool) {
 
 // Matches reports whether the header's values, as received, mirror the arguments.
 func (p HeaderParam) Matches(values []string, arguments []byte) bool {
+	// A server may read a string as the object that it spells, unseen by the header.
+	for enclosing := range len(p.path) {
+		if (HeaderParam{path: p.path[:enclosing]}).lookup(arguments).Kind() == '"' {
+			return false
+		}
+	}
 	want, expected := p.Value(arguments)
 	if !expected || len(values) != 1 {
 		return !expected && len(values) == 0
