@@ -170,15 +170,25 @@ func (h *claim) startBeating() {
 		if h.beat == nil {
 			return
 		}
-		ctx, cancel := h.server.detached()
-		defer cancel()
-		h.record.Beat++
-		next := h.record.encode()
-		if swapped, _ := h.server.store.Swap(ctx, h.key, h.stored, next, h.lifetime); swapped {
-			h.stored = next
-		}
+		h.renew()
 		h.beat.Reset(beatInterval)
 	})
+}
+
+func (h *claim) renew() {
+	ctx, cancel := h.server.detached()
+	defer cancel()
+	h.record.Beat++
+	next := h.record.encode()
+	if swapped, _ := h.server.store.Swap(ctx, h.key, h.stored, next, h.lifetime); swapped {
+		h.stored = next
+		return
+	}
+	// A swap whose answer was lost may have been made even so.
+	var current record
+	if holder, err := h.server.store.Get(ctx, h.key); err == nil && jsonx.Unmarshal(holder, &current) == nil && current.Owner == h.record.Owner {
+		h.stored = holder
+	}
 }
 
 // end stops the beat, after which the claim's fields no longer change.

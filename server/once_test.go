@@ -208,3 +208,28 @@ func TestABrokenStreamCancelsAKeyedCallOnlyWithoutARetry(t *testing.T) {
 		want(t, pay("left", time.Hour), "error.code", "-31500")
 	})
 }
+
+// unanswered is a store whose first swap takes effect, but whose answer is lost.
+type unanswered struct {
+	store.Store
+	swaps atomic.Int64
+}
+
+func (s *unanswered) Swap(ctx context.Context, key string, old, value []byte, ttl time.Duration) (bool, error) {
+	swapped, err := s.Store.Swap(ctx, key, old, value, ttl)
+	if s.swaps.Add(1) == 1 {
+		return false, errCut
+	}
+	return swapped, err
+}
+
+func TestALostAnswerToAHeartbeatDoesNotOrphanTheCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, _ := newServer(server.Config{Store: &unanswered{Store: store.NewMemory(store.MemoryConfig{})}})
+		addPay(s, new(atomic.Int64))
+		req := toolCall("pay", `{"key":"k","seconds":60}`)
+		go func() { _, _ = s.Handle(t.Context(), req) }()
+		synctest.Wait()
+		want(t, handle(t.Context(), t, s, req).Body, "content.0.text", `"1"`)
+	})
+}
