@@ -3,10 +3,12 @@ package server
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"net/http"
 
 	"github.com/dari-mcp/dari/internal/wire"
 	"github.com/dari-mcp/dari/mcp"
+	"github.com/dari-mcp/dari/store"
 )
 
 // legacyStatus is the HTTP status of a legacy request's error. A method's own
@@ -48,7 +50,11 @@ func (s *Server) sessionReply(w http.ResponseWriter, r *http.Request, p *peer, r
 	out.touch = func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), storeTime)
 		defer cancel()
-		if _, failure := s.sessionPeer(ctx, p.id); failure == errNoSession {
+		if r.Context().Err() != nil { // a call whose client has left is no use of the session, and ends with it
+			if _, err := s.legacy.sessions.Get(ctx, s.key("session", p.id)); errors.Is(err, store.ErrNotFound) {
+				p.close()
+			}
+		} else if _, failure := s.sessionPeer(ctx, p.id); failure == errNoSession {
 			p.close()
 		} else if f := p.currentFeed(); f != nil {
 			f.follow() // in case an event was lost
@@ -127,7 +133,7 @@ func (s *Server) deleteSession(w http.ResponseWriter, r *http.Request) {
 	if p == nil {
 		return
 	}
-	if err := s.store.Delete(r.Context(), s.key("session", p.id)); err != nil {
+	if err := s.legacy.sessions.Delete(r.Context(), s.key("session", p.id)); err != nil {
 		refuseSession(w, "", s.storeFailed("end the session", err))
 		return
 	}

@@ -116,7 +116,10 @@ func (s *Server) resume(out *reply, p *peer, lastID string) {
 	number, err := strconv.Atoi(text)
 	var head replayHead
 	if err == nil {
-		err = s.readHead(ctx, p, stream, &head)
+		if err = s.readHead(ctx, p, stream, &head); err != nil && !errors.Is(err, store.ErrNotFound) {
+			refuseSession(out.w, "", s.storeFailed("resume the stream", err))
+			return
+		}
 	}
 	if err != nil {
 		refuseHTTP(out.w, http.StatusBadRequest, "", mcp.Errorf(mcp.CodeOutcomeUnknown, "The stream of that Last-Event-ID can no longer be resumed"))
@@ -129,12 +132,12 @@ func (s *Server) resume(out *reply, p *peer, lastID string) {
 	out.begin("")
 	poll(ctx, func() bool {
 		// The head is read first, so that every event that it counts is there.
-		err := s.readHead(ctx, p, stream, &head)
-		number = s.replayFrom(ctx, out, p, stream, number)
+		headErr := s.readHead(ctx, p, stream, &head)
+		number, err = s.replayFrom(ctx, out, p, stream, number)
 		if head.Complete && number >= head.Count {
 			return true
 		}
-		if head.Complete || errors.Is(err, store.ErrNotFound) {
+		if errors.Is(err, store.ErrNotFound) && (head.Complete || errors.Is(headErr, store.ErrNotFound)) {
 			lost := mcp.Errorf(mcp.CodeOutcomeUnknown, "The rest of this answer is lost: the replica that had it is gone, or it has expired")
 			_ = out.SendResponse(ctx, head.Request, mcp.Result{}, lost)
 			return true
@@ -151,16 +154,17 @@ func (s *Server) readHead(ctx context.Context, p *peer, stream string, head *rep
 	return err
 }
 
-// replayFrom sends the stored events after number, and returns the last one's.
-func (s *Server) replayFrom(ctx context.Context, out *reply, p *peer, stream string, number int) int {
+// replayFrom sends the stored events after number, and returns the last one's,
+// and why there is no next.
+func (s *Server) replayFrom(ctx context.Context, out *reply, p *peer, stream string, number int) (int, error) {
 	for ; ctx.Err() == nil; number++ {
 		stored, err := s.legacy.replays.Get(ctx, s.replayKey(p, stream, strconv.Itoa(number+1)))
 		if err != nil {
-			break
+			return number, err
 		}
 		_ = out.Send(ctx, func(dst []byte) []byte {
 			return append(append(append(dst, stored[1:]...), "\nid: "...), eventID(stream, number+1)...)
 		})
 	}
-	return number
+	return number, ctx.Err()
 }

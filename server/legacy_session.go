@@ -51,21 +51,29 @@ func (state *session) fill(meta *mcp.RequestMeta) {
 type legacyState struct {
 	peers     *lru.Cache[string, *peer]
 	toolPages *lru.Cache[*byte, []byte] // by the first byte of the core's page, which never changes
-	replays   store.Store
+
+	sessions, replays store.Store
 }
 
 func (l *legacyState) init(s *Server) {
-	l.peers, _ = lru.NewWithEvict(s.config.Limits.Sessions, func(id string, p *peer) {
-		p.close()
-		ctx, cancel := s.detached()
-		defer cancel()
-		_ = s.store.Delete(ctx, s.key("session", id)) // or else it expires
-	})
+	l.peers, _ = lru.NewWithEvict(s.config.Limits.Sessions, s.endSession)
 	l.toolPages, _ = lru.New[*byte, []byte](16)
-	// In one process, events must not take the room of calls that run once.
-	if l.replays = s.config.Store; l.replays == nil {
+	l.sessions, l.replays = s.store, s.store
+	if !s.replicated() { // then these and the calls that run once cannot take each other's room
+		l.sessions = store.NewMemory(store.MemoryConfig{})
 		l.replays = store.NewMemory(store.MemoryConfig{MaxBytes: 16 << 20, MaxEntries: 50_000})
 	}
+}
+
+// endSession is called as a peer leaves this process.
+func (s *Server) endSession(id string, p *peer) {
+	p.close()
+	if lifetime, _ := s.sessionLifetime(); p.conn == nil && p.session() != nil && time.Since(p.session().renewed) > lifetime {
+		return // it has expired, or lives on other replicas
+	}
+	ctx, cancel := s.detached()
+	defer cancel()
+	_ = s.legacy.sessions.Delete(ctx, s.key("session", id)) // or else it expires
 }
 
 func (l *legacyState) toolPage(body []byte) []byte {
@@ -120,7 +128,7 @@ func (s *Server) storeSession(ctx context.Context, p *peer, state *session) *mcp
 	}
 	p.id = rand.Text()
 	lifetime, _ := s.sessionLifetime()
-	if err := s.store.Set(ctx, s.key("session", p.id), state.stored, lifetime); err != nil {
+	if err := s.legacy.sessions.Set(ctx, s.key("session", p.id), state.stored, lifetime); err != nil {
 		return s.storeFailed("begin a session", err)
 	}
 	s.legacy.peers.Add(p.id, p)
@@ -149,7 +157,7 @@ func (s *Server) loadSession(ctx context.Context, id string, known *session) (*s
 		return nil, errNoSession
 	}
 	key := s.key("session", id)
-	stored, err := s.store.Get(ctx, key)
+	stored, err := s.legacy.sessions.Get(ctx, key)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, errNoSession
 	} else if err != nil {
@@ -165,7 +173,7 @@ func (s *Server) loadSession(ctx context.Context, id string, known *session) (*s
 		return nil, errNoSession
 	}
 	if lifetime, renewAfter := s.sessionLifetime(); time.Since(state.renewed) > renewAfter {
-		if _, err := s.store.Swap(ctx, key, stored, stored, lifetime); err == nil {
+		if _, err := s.legacy.sessions.Swap(ctx, key, stored, stored, lifetime); err == nil {
 			renewed := *state
 			renewed.renewed = time.Now()
 			return &renewed, nil
@@ -221,7 +229,7 @@ func (s *Server) updateSession(ctx context.Context, p *peer, edit func(*session)
 		}
 		if p.conn == nil {
 			lifetime, _ := s.sessionLifetime()
-			if swapped, err := s.store.Swap(ctx, s.key("session", p.id), old.stored, next.stored, lifetime); err != nil {
+			if swapped, err := s.legacy.sessions.Swap(ctx, s.key("session", p.id), old.stored, next.stored, lifetime); err != nil {
 				return s.storeFailed("change the session", err)
 			} else if !swapped {
 				continue

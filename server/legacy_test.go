@@ -3,7 +3,6 @@ package server_test
 import (
 	"context"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -76,13 +75,8 @@ func TestSessionLifecycle(t *testing.T) {
 func TestSessionsExpireAndAreCapped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, _ := newServer(server.Config{Limits: server.Limits{Sessions: 2}})
-		do := func(body, id string) *httptest.ResponseRecorder {
-			w := httptest.NewRecorder()
-			s.ServeHTTP(w, newPost(t.Context(), "http://localhost/", body, sessionHeader, id))
-			return w
-		}
-		begin := func() string { return do(initialize(mcp.LatestLegacy), "").Header().Get(sessionHeader) }
-		alive := func(id string) bool { return do(legacy(1, "ping", ""), id).Code == http.StatusOK }
+		begin := func() string { return recordSession(t.Context(), s) }
+		alive := func(id string) bool { return record(t.Context(), s, legacy(1, "ping", ""), id).Code == http.StatusOK }
 		busy, idle := begin(), begin()
 		for range 3 {
 			if time.Sleep(59 * time.Minute); !alive(busy) {
