@@ -101,8 +101,8 @@ func (h *httpLink) exchange(worker int, frame []byte) ([]byte, error) {
 	if res.StatusCode/100 != 2 {
 		return nil, fmt.Errorf("%s: %.400q", res.Status, conn.answer.Bytes())
 	}
-	if h.legacy && h.sessionID == "" {
-		h.sessionID = res.Header.Get("Mcp-Session-Id")
+	if id := res.Header["Mcp-Session-Id"]; id != nil && h.sessionID == "" { // the handshake, before any worker starts
+		h.sessionID = id[0]
 	}
 	return conn.answer.Bytes(), nil
 }
