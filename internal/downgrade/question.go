@@ -101,8 +101,9 @@ func form(v mcp.Version, params []byte) (_ []byte, err error) {
 func singleBlocks(v mcp.Version, messages []byte) []byte {
 	var split [][]byte
 	for message := range jsonx.Elements(messages) {
+		rest := jsonx.With(message, "content", nil)
 		for block := range jsonx.Elements(asArray(jsonx.Member(message, "content"))) {
-			split = append(split, jsonx.With(message, "content", content(v, block)))
+			split = append(split, jsonx.With(rest, "content", content(v, block)))
 		}
 	}
 	return join(split)

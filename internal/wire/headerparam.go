@@ -34,6 +34,13 @@ func HeaderParams(inputSchema []byte) ([]HeaderParam, error) {
 	if err := found.visit(inputSchema, nil, true); err != nil {
 		return nil, fmt.Errorf("%s: %w", headerKeyword, err)
 	}
+	taken := make(map[string]bool, len(found))
+	for _, p := range found {
+		if taken[p.Header] {
+			return nil, fmt.Errorf("%s: property %q: the header %s is already in use", headerKeyword, strings.Join(p.path, "."), p.Header)
+		}
+		taken[p.Header] = true
+	}
 	return found, nil
 }
 
@@ -76,9 +83,6 @@ func (found *headerParams) add(annotation, types []byte, path []string) error {
 		return fmt.Errorf("property %q must be a string, an integer or a boolean", property)
 	}
 	header := textproto.CanonicalMIMEHeaderKey(HeaderParamPrefix + name)
-	if slices.ContainsFunc(*found, func(p HeaderParam) bool { return p.Header == header }) {
-		return fmt.Errorf("property %q: the header %s is already in use", property, name)
-	}
 	*found = append(*found, HeaderParam{Header: header, path: path})
 	return nil
 }
