@@ -22,7 +22,7 @@ type Extension struct {
 	// questions where the original can, and does its own filtering.
 	Methods map[string]mcp.Handler
 	// Middleware wraps the core and all Methods. Unlike Config.Middleware it sees
-	// only requests that have passed every check, and it sees the listens that
+	// only requests that have passed every check, and it sees all the listens that
 	// the server opens on behalf of legacy sessions.
 	Middleware mcp.Middleware
 	// Shutdown ends the extension's own work. Each Server.Shutdown calls it,

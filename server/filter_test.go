@@ -48,3 +48,25 @@ func TestAFilteredReadIsNeverPublic(t *testing.T) {
 		t.Errorf("the hint is %+v", got)
 	}
 }
+
+func TestTheFilterSeesMiddlewaresValuesForALegacySubscription(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		type tenantKey struct{}
+		s, _ := newServer(server.Config{
+			Middleware: []mcp.Middleware{func(next mcp.Handler) mcp.Handler {
+				return mcp.HandlerFunc(func(ctx context.Context, req *mcp.Request) (*mcp.Result, error) {
+					return next.Handle(context.WithValue(ctx, tenantKey{}, "x:mine"), req)
+				})
+			}},
+			Filter: func(ctx context.Context, item server.Item) bool { return ctx.Value(tenantKey{}) == item.Name },
+		})
+		server.AddResource(s, server.Resource{URI: "x:mine"}, func(context.Context, server.Read) (string, error) { return "", nil })
+		c := openSession(t, s, mcp.LatestLegacy)
+		want(t, c.call(legacy(1, "resources/subscribe", `"uri":"x:mine"`)), "result", "{}")
+		if err := s.Announce(t.Context(), mcp.Change{Kind: mcp.ResourceUpdated, URI: "x:mine"}); err != nil {
+			t.Fatal(err)
+		}
+		synctest.Wait()
+		want(t, c.call(legacy(2, "ping", "")), "params.uri", `"x:mine"`)
+	})
+}

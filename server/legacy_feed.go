@@ -120,7 +120,7 @@ func (f *feed) listen(state *session, uri string) *feedListen {
 					f.refresh(ctx, wanted)
 				}
 			}
-			_, err := f.server.recovering(ctx, f.server.extensions.Load().handler, req)
+			_, err := f.server.recovering(&exchange{Context: ctx}, f.handler(uri), req)
 			settle.Do(func() { l.err = err; close(l.ready) })
 			if f.server.closing.Err() != nil || !sleep(ctx, relistenDelay) {
 				return
@@ -131,6 +131,15 @@ func (f *feed) listen(state *session, uri string) *feedListen {
 }
 
 const relistenDelay = 2 * time.Second
+
+// handler leaves out the user's middleware, since the client made no such
+// request, unless a filter may need what that puts in the context.
+func (f *feed) handler(uri string) mcp.Handler {
+	if uri != "" && f.server.config.Filter != nil {
+		return f.server.handler
+	}
+	return f.server.extensions.Load().handler
+}
 
 func (f *feed) forward(ctx context.Context, n mcp.Notification) {
 	if ctx.Err() == nil {
