@@ -170,12 +170,16 @@ func (c *conn) worker(t task) {
 func (c *conn) serve(t task) {
 	defer c.inFlight.Add(-1)
 	defer t.admitted.leave()
-	x := t.x
-	result, failure := c.server.answer(x)
+	result, failure := mcp.Result{}, errInternal // for a handler that exits its goroutine, as t.Fatal does
+	defer func() { c.respond(t.x, &result, failure) }()
+	result, failure = c.server.answer(t.x)
+}
+
+func (c *conn) respond(x *exchange, result *mcp.Result, failure *mcp.Error) {
 	if !c.end(x) {
 		return
 	}
-	_ = c.out.SendResponse(c.ctx, x.msg.ID, result, failure)
+	_ = c.out.SendResponse(c.ctx, x.msg.ID, *result, failure)
 	if x.msg.Method == mcp.MethodListen && failure == nil {
 		sendCancelled(c.ctx, c.out, x.msg.ID) // how a server ends a listen on a shared channel
 	}

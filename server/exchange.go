@@ -161,11 +161,13 @@ func (s *Server) recovering(ctx context.Context, h mcp.Handler, req *mcp.Request
 	return result, nil
 }
 
+var errInternal = mcp.Errorf(mcp.CodeInternalError, "Internal error")
+
 // recover must be deferred.
 func (s *Server) recover(req *mcp.Request, err *error) {
 	if cause := recover(); cause != nil {
 		s.config.Logger.Error("a handler panicked", "method", req.Method, "name", req.Name, "panic", cause, "stack", string(debug.Stack()))
-		*err = mcp.Errorf(mcp.CodeInternalError, "Internal error")
+		*err = errInternal
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -162,4 +163,16 @@ func TestStdioKeepsPrintsOffTheWire(t *testing.T) {
 	}
 	want(t, stdout.String(), "result.content.0.text", `"printed"`)
 	wantIn(t, stderr.String(), "stray")
+}
+
+// A t.Fatal in a handler under test does this.
+func TestStreamAnswersForAHandlerThatExitsItsGoroutine(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, _ := newServer(server.Config{})
+		server.AddTool(s, server.Tool{Name: "exit"}, func(context.Context, none) (string, error) {
+			runtime.Goexit()
+			return "", nil
+		})
+		want(t, openStream(t, s).call(modern(1, "tools/call", `"name":"exit"`)), "error.code", "-32603")
+	})
 }
