@@ -1,6 +1,8 @@
 package client
 
 import (
+	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -39,8 +41,8 @@ func (r *router) route(data []byte, from origin) error {
 	if malformed := wire.Parse(data, jsonx.MaxDepth, &m); malformed != nil {
 		err := fmt.Errorf("the server sent %.80q: %s", data, malformed.Message)
 		r.c.config.Logger.Warn("skipping what is not a message", "reason", err)
-		if call := r.find(m.ID); call != nil && m.Method == "" && strings.Contains(string(data), `"jsonrpc"`) {
-			call.finish(nil, &mishap{unreadable, err})
+		if m.Method == "" && (m.ID != "" || m.IsResponse()) && bytes.Contains(data, []byte(`"jsonrpc"`)) {
+			r.loseAnswer(cmp.Or(m.ID, wire.TrailingID(data)), from, err)
 		}
 		return err
 	}
@@ -55,6 +57,40 @@ func (r *router) route(data []byte, from origin) error {
 		r.c.config.Logger.Warn("skipping a request, which a modern server may not send", "method", m.Method)
 	}
 	return nil
+}
+
+// loseAnswer fails the call whose answer could not be read. With no id, that
+// could be any call on the stream, and none may be left waiting.
+func (r *router) loseAnswer(id mcp.ID, from origin, cause error) {
+	for _, call := range r.open() {
+		suspect := id == "" && from.shared && unanswered(call)
+		if suspect {
+			r.cancel(call)
+		}
+		if suspect || call.ID == plainID(id) || id == "" && call == from.call {
+			call.finish(nil, &mishap{unreadable, cause})
+		}
+	}
+}
+
+// open returns the calls in flight.
+func (r *router) open() []*call {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Collect(maps.Values(r.calls))
+}
+
+// soleLocked returns the one call in flight that matches, or nil.
+func (r *router) soleLocked(matches func(*call) bool) (only *call) {
+	for _, call := range r.calls {
+		if matches(call) {
+			if only != nil {
+				return nil
+			}
+			only = call
+		}
+	}
+	return only
 }
 
 // find also matches a number that was echoed as a string.
@@ -75,9 +111,8 @@ func (r *router) respond(m *wire.Message, from origin) {
 	switch {
 	case call == nil && m.Error != nil && from.call != nil:
 		call = from.call
-	case id == "" && m.Error != nil && from.shared && len(r.calls) == 1 && !r.oneWay && time.Now().After(r.abandoned):
-		for _, call = range r.calls { // nothing else that was sent can be what it refuses
-		}
+	case id == "" && m.Error != nil && from.shared && !r.oneWay && time.Now().After(r.abandoned):
+		call = r.soleLocked(unanswered) // nothing else that was sent can be what it refuses
 	case id != "" && id == r.abandonedID:
 		r.abandoned = time.Time{}
 	}
@@ -96,6 +131,8 @@ func (r *router) respond(m *wire.Message, from origin) {
 	}
 }
 
+func unanswered(call *call) bool { return !call.acknowledged.Load() }
+
 // mayAsk reports whether serving a method can run code that asks or logs.
 func mayAsk(method string) bool {
 	switch method {
@@ -107,7 +144,7 @@ func mayAsk(method string) bool {
 
 // causeOf returns the call behind a message that does not name one, or nil
 // unless that is certain.
-func (r *router) causeOf(from origin) (only *call) {
+func (r *router) causeOf(from origin) *call {
 	if !from.shared {
 		return from.call
 	}
@@ -116,15 +153,7 @@ func (r *router) causeOf(from origin) (only *call) {
 	if time.Now().Before(r.abandoned) {
 		return nil
 	}
-	for _, call := range r.calls {
-		if mayAsk(call.Method) {
-			if only != nil {
-				return nil
-			}
-			only = call
-		}
-	}
-	return only
+	return r.soleLocked(func(call *call) bool { return mayAsk(call.Method) })
 }
 
 func (r *router) notify(n mcp.Notification, s *session, from origin) {
@@ -148,6 +177,10 @@ func (r *router) notify(n mcp.Notification, s *session, from origin) {
 			s.withdraw(id)
 		}
 		return
+	case mcp.MethodAcknowledged:
+		if owner != nil && owner.Method == mcp.MethodListen {
+			owner.acknowledged.Store(true)
+		}
 	case mcp.MethodProgress:
 		if owner = r.find(member[mcp.ID](n.Params, wire.MetaProgressToken)); owner == nil || owner.Meta.ProgressToken == "" {
 			return
@@ -169,10 +202,7 @@ func (r *router) notify(n mcp.Notification, s *session, from origin) {
 // shareChange gives a change that names no subscription, as mcp-go sends them on
 // stdio, to every listen that asked for it. It reports whether there was one.
 func (r *router) shareChange(n mcp.Notification, change mcp.Change) (shared bool) {
-	r.mu.Lock()
-	open := slices.Collect(maps.Values(r.calls))
-	r.mu.Unlock()
-	for _, call := range open {
+	for _, call := range r.open() {
 		if call.Method == mcp.MethodListen && call.events != nil && slices.Contains(subscriptionOf(call.Extra).Changes(), change) {
 			call.deliver(n)
 			shared = true

@@ -120,11 +120,19 @@ func (t *lines) read(in io.Reader, describe func(error) error) {
 			t.fail(describe(err))
 			return
 		}
-		err = &mishap{unreadable, fmt.Errorf("%w; see Limits.MessageBytes", tooLarge)}
-		t.c.config.Logger.Warn("skipping a message", "reason", err)
-		if call := t.find(tooLarge.ID); call != nil {
-			call.finish(nil, err)
-		}
+		t.skip(tooLarge)
+	}
+}
+
+// skip sees to it that nobody waits for an answer because of a message that was too large.
+func (t *lines) skip(m *wire.TooLargeError) {
+	err := fmt.Errorf("%w; see Limits.MessageBytes", m)
+	t.c.config.Logger.Warn("skipping a message", "reason", err)
+	switch {
+	case m.Response:
+		t.loseAnswer(m.ID, origin{shared: true}, err)
+	case m.Method != "" && m.ID != "" && t.session.Load() != nil:
+		_ = t.send(t.alive, wire.AppendResponse(nil, m.ID, nil, mcp.Errorf(mcp.CodeInvalidRequest, "Invalid message: %v", m)))
 	}
 }
 

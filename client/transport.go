@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/dari-mcp/dari/internal/jsonx"
 	"github.com/dari-mcp/dari/internal/wire"
@@ -30,6 +31,8 @@ type call struct {
 	// A router delivers to these.
 	events chan mcp.Notification
 	reply  chan outcome
+	// acknowledged is set once the server has agreed to a listen.
+	acknowledged atomic.Bool
 }
 
 func (c *Client) newCall(req *mcp.Request) *call {

@@ -34,6 +34,9 @@ type TooLargeError struct {
 	Limit int
 	// ID is the message's id, if it could be found.
 	ID mcp.ID
+	// Method and Response say what the message is, if its start showed that.
+	Method   string
+	Response bool
 }
 
 func (e *TooLargeError) Error() string {

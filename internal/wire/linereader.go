@@ -73,7 +73,7 @@ func (r *LineReader) skip(pieces [][]byte, more bool) error {
 		keep(piece)
 	}
 	if m.ID == "" {
-		m.ID = trailingID(tail)
+		m.ID = TrailingID(tail)
 	}
-	return &TooLargeError{Limit: r.limit, ID: m.ID}
+	return &TooLargeError{Limit: r.limit, ID: m.ID, Method: m.Method, Response: m.IsResponse()}
 }

@@ -81,7 +81,7 @@ func Parse(data []byte, maxDepth int, m *Message) *mcp.Error {
 	}
 	if err := p.End(); errors.Is(err, jsonx.ErrTooDeep) {
 		if m.ID == "" {
-			m.ID = trailingID(data)
+			m.ID = TrailingID(data)
 		}
 		return mcp.Errorf(mcp.CodeInvalidRequest, "Invalid message: %v", err)
 	} else if err != nil {
@@ -201,9 +201,9 @@ var lastMemberID = sync.OnceValue(func() *regexp.Regexp {
 // tailSize is how much of a refused message's end is searched for its id.
 const tailSize = 256
 
-// trailingID finds the id of a message that cannot be scanned to its end, for
+// TrailingID finds the id of a message that cannot be scanned to its end, for
 // peers that write the id last.
-func trailingID(data []byte) mcp.ID {
+func TrailingID(data []byte) mcp.ID {
 	if match := lastMemberID().FindSubmatch(data[max(0, len(data)-tailSize):]); match != nil {
 		return parseID(match[1])
 	}
