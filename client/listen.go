@@ -109,7 +109,7 @@ func (s *subscriber) wasAcknowledged() bool {
 
 // isFinal reports whether listening again would only meet the same refusal.
 func isFinal(err error) bool {
-	return errors.Is(err, mcp.ErrUnauthorized) || errors.Is(err, ErrClosed) ||
+	return errors.Is(err, mcp.ErrUnauthorized) || errors.Is(err, ErrClosed) || errors.Is(err, errStreamEnded) ||
 		hasCode(err, mcp.CodeMethodNotFound) || hasCode(err, mcp.CodeInvalidParams)
 }
 

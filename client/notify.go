@@ -59,9 +59,9 @@ func (c *Client) changed(change mcp.Change) {
 	c.announce(change)
 }
 
-func (c *Client) announce(change mcp.Change) {
+func (c *Client) announce(changes ...mcp.Change) {
 	if c.changes != nil {
-		c.changes.push(change)
+		c.changes.push(changes...)
 	}
 }
 

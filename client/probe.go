@@ -98,6 +98,7 @@ func (c *Client) exited(ctx context.Context, err error) bool {
 
 func (c *Client) modernLink(t transport, d *description) *link {
 	c.server.Store(d)
+	t.routes().session.Store(nil) // a hedge may have begun one
 	return &link{transport: t, version: d.version, Handler: mcp.HandlerFunc(func(ctx context.Context, req *mcp.Request) (*mcp.Result, error) {
 		call := c.newCall(req)
 		call.Meta.ProtocolVersion = d.version

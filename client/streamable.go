@@ -264,6 +264,9 @@ func (t *streamable) receivePushes(s *session) {
 			if opened, complete = true, at.lastID != "" && errors.Is(ended, io.EOF); time.Since(began) > maxCallBackoff {
 				failures = 0
 			}
+			if ended.kind == unreadable { // resuming would only bring the same event again
+				at.lastID = ""
+			}
 		case at.lastID != "" && isRefusal(statusOf(err)): // it may be only the position that is too old
 			at.lastID, complete = "", false
 		case opened && sessionGone(err):

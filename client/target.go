@@ -88,6 +88,8 @@ func (t Target) validate() error {
 	return nil
 }
 
+var errStreamEnded = errors.New("it has ended, and cannot be opened again")
+
 // A streamServer can serve the handshake era in process.
 type streamServer interface {
 	ServeStream(ctx context.Context, r io.Reader, w io.Writer) error
@@ -107,7 +109,7 @@ func (c *Client) open(ctx context.Context, forLegacy bool) (t transport, err err
 		})
 	case target.kind == viaStream:
 		if c.streamUsed.Swap(true) {
-			return nil, errors.New("it has ended")
+			return nil, errStreamEnded
 		}
 		t = openStream(c, target.in, target.out)
 	case forLegacy:

@@ -91,7 +91,7 @@ func (c *Client) runWatch(settle func()) {
 	s := &subscriber{
 		c: c, handler: c.cache, wanted: allLists, persist: persist,
 		onFirst: func(mcp.Subscription) { settle() }, onChange: func(...mcp.Change) {},
-		onGap: func(changes ...mcp.Change) { c.changes.push(changes...) },
+		onGap: c.announce,
 	}
 	if persist {
 		s.handler = mcp.HandlerFunc(func(ctx context.Context, req *mcp.Request) (*mcp.Result, error) {

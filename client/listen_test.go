@@ -1,0 +1,84 @@
+package client_test
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/dari-mcp/dari/client"
+	"github.com/dari-mcp/dari/internal/wire"
+	"github.com/dari-mcp/dari/mcp"
+)
+
+func TestChangeWithNoSubscriptionIDSurvivesTheHedge(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := piped(func(m message) {
+			switch m.Method {
+			case mcp.MethodDiscover:
+				time.Sleep(time.Second)
+			case wire.MethodInitialize:
+				m.reply(initialized)
+			case mcp.MethodCallTool:
+				m.notify(string(mcp.ToolsChanged), `{}`)
+			}
+			announcing(m)
+		})
+		c := connect(t, f.target, client.Config{})
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		listener, err := c.Listen(ctx, mcp.Subscription{Tools: true})
+		must(t, err)
+		callDone(t, c)
+		equal(t, nextChange(t, listener), mcp.Change{Kind: mcp.ToolsChanged})
+	})
+}
+
+func TestListenerEndsWithItsStream(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		serverIn, out := io.Pipe()
+		in, serverOut := io.Pipe()
+		go (&fake{script: announcing}).serveLines(serverIn, serverOut)
+		c := connect(t, client.Stream(in, out), client.Config{})
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		listener, err := c.Listen(ctx, mcp.Subscription{Tools: true})
+		must(t, err)
+		serverOut.Close()
+		for range listener.Changes() {
+		}
+		isOnly(t, listener.Err(), client.ErrUnreachable, "cannot be opened again")
+	})
+}
+
+func TestSecondAcknowledgmentIsHarmless(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := connect(t, piped(func(m message) {
+			if announcing(m); m.Method == mcp.MethodListen {
+				announcing(m)
+			}
+		}).target, client.Config{})
+		equal(t, toolNames(t.Context(), c), "a")
+		synctest.Wait()
+		callDone(t, c)
+	})
+}
+
+func TestPushStreamIsNotResumedBeforeAnOversizedEvent(t *testing.T) {
+	resumedAt := make(chan string, 8)
+	f := web(t, func(m message) {
+		if m.Method != http.MethodGet {
+			legacy(nil)(m)
+			return
+		}
+		select {
+		case resumedAt <- m.r.Header.Get(wire.HeaderLastEventID):
+		default:
+		}
+		m.stream().raw("id: 1\ndata:\n\nid: 2\ndata: " + oversized + "\n\n")
+	})
+	connect(t, f.target, smallLimit)
+	equal(t, <-resumedAt+<-resumedAt, "")
+}
