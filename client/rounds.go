@@ -25,8 +25,10 @@ func (c *Client) rounds(next mcp.Handler) mcp.Handler {
 			if round == c.config.Limits.Rounds {
 				return nil, fmt.Errorf("the server still wants input after %d rounds; see Limits.Rounds", round)
 			}
-			if req, err = nextRound(ctx, req, res, round); errors.Is(err, mcp.ErrRoundTrip) {
+			if req, err = c.nextRound(ctx, req, res, round); errors.Is(err, mcp.ErrRoundTrip) {
 				return res, nil
+			} else if c.life.Err() != nil {
+				return nil, ErrClosed
 			} else if err != nil {
 				return nil, err
 			}
@@ -34,11 +36,14 @@ func (c *Client) rounds(next mcp.Handler) mcp.Handler {
 	})
 }
 
-func nextRound(ctx context.Context, req *mcp.Request, res *mcp.Result, round int) (*mcp.Request, error) {
+func (c *Client) nextRound(ctx context.Context, req *mcp.Request, res *mcp.Result, round int) (*mcp.Request, error) {
 	wanted, err := mcp.DecodeResult[mcp.InputRequired](res)
 	if err != nil {
 		return nil, err
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.life, cancel)()
 	retry := *req
 	retry.RequestState, retry.InputResponses = wanted.RequestState, nil
 	switch {
@@ -154,13 +159,28 @@ func (c *Client) elicit(ctx context.Context, question *mcp.ElicitRequest) (*mcp.
 		return nil, err
 	}
 	answer := *given
-	if answer.Content = nil; form && answer.Action == mcp.Accept {
-		if err := checkObject("the form's content", given.Content); err != nil {
-			return nil, err
-		}
-		answer.Content = schema.WithDefaults(question.RequestedSchema, given.Content)
+	switch answer.Content = nil; {
+	case answer.Action == mcp.Accept && form:
+		answer.Content, err = fillForm(question.RequestedSchema, given.Content)
+	case answer.Action != mcp.Accept && answer.Action != mcp.Decline && answer.Action != mcp.Cancel:
+		err = fmt.Errorf("the answer's action is %.40q, not accept, decline or cancel", answer.Action)
 	}
-	return &answer, nil
+	return &answer, err
+}
+
+// fillForm adds a form's defaults to content that fits it. A default that does
+// not, or a form that cannot be compiled, is for its server to judge.
+func fillForm(form, content jsontext.Value) (jsontext.Value, error) {
+	if err := checkObject("the form's content", content); err != nil {
+		return nil, err
+	}
+	filled := schema.WithDefaults(form, content)
+	if compiled, _ := schema.Compile(form); compiled != nil {
+		if err := compiled.Validate(filled); err != nil && compiled.Validate(schema.WithDefaults(nil, content)) != nil {
+			return nil, fmt.Errorf("the answer does not fit the form: %w", err)
+		}
+	}
+	return filled, nil
 }
 
 func (c *Client) sample(ctx context.Context, question *mcp.SamplingRequest) (*mcp.SamplingResult, error) {
