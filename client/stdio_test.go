@@ -122,6 +122,9 @@ func TestChildThatCannotStart(t *testing.T) {
 	isOnly(t, err, client.ErrUnreachable, `exit status 7; its stderr ends with "out of cheese`)
 	_, err = client.Connect(t.Context(), client.Command(filepath.Join(t.TempDir(), "absent")), config)
 	isOnly(t, err, client.ErrUnreachable, "absent")
+	config.Dir = filepath.Join(t.TempDir(), "nowhere")
+	_, err = client.Connect(t.Context(), target, config)
+	isOnly(t, err, client.ErrUnreachable, "nowhere")
 }
 
 func TestDeadChildIsRestartedAndListensResume(t *testing.T) {

@@ -3,6 +3,7 @@
 package child
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,6 +49,9 @@ type Process struct {
 
 // Start runs the child in a process group, or on Windows a job, of its own.
 func Start(spec Spec) (*Process, error) {
+	if _, err := os.Stat(cmp.Or(spec.Dir, ".")); err != nil { // exec would blame the program
+		return nil, fmt.Errorf("the working directory: %w", err)
+	}
 	env := Environment(spec.Env)
 	cmd := exec.Command(lookPath(spec.Name, env), spec.Args...)
 	p := &Process{name: spec.Name, exited: make(chan struct{}), stderr: tail{copyTo: spec.Stderr}}
