@@ -52,7 +52,7 @@ func (c *Client) sendOnTrust(ctx context.Context, l *link, req *mcp.Request) (*m
 	return res, err
 }
 
-// noticeUpgrade stops a remembered description from outliving the server that gave it.
+// noticeUpgrade stops a remembered description, and lists, from outliving the server that gave them.
 func (c *Client) noticeUpgrade(res *mcp.Result) {
 	known := c.server.Load()
 	if known.discovered == nil || len(res.ServerInfo) == 0 || bytes.Equal(res.ServerInfo, known.discovered.ServerInfo) {
@@ -61,9 +61,8 @@ func (c *Client) noticeUpgrade(res *mcp.Result) {
 	was := known.discovered.ServerInfo
 	if member[string](was, "name") != member[string](res.ServerInfo, "name") || member[string](was, "version") != member[string](res.ServerInfo, "version") {
 		c.forget()
-		updated := *known.discovered
-		updated.ServerInfo = res.ServerInfo
-		c.server.CompareAndSwap(known, &description{version: known.version, discovered: tidyDiscovered(&updated)})
+		c.server.CompareAndSwap(known, &description{version: known.version, stale: true})
+		c.doubt(allLists)
 	}
 }
 

@@ -154,8 +154,9 @@ func (c *Client) Discover(ctx context.Context, options ...Options) (*mcp.Discove
 		return nil, err
 	}
 	res = tidyDiscovered(res)
-	known := c.server.Load()
-	c.server.CompareAndSwap(known, &description{version: known.version, discovered: res})
+	if known := c.server.Load(); c.caller(ctx) == c.caller(c.life) { // another principal's answer may be private
+		c.server.CompareAndSwap(known, &description{version: known.version, discovered: res})
+	}
 	return mcp.DecodeResult[mcp.DiscoverResult](res)
 }
 

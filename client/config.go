@@ -40,7 +40,8 @@ type Config struct {
 	// Stderr gets a copy of a Command's standard error.
 	Stderr io.Writer
 
-	// Elicit shows the user a form. Its defaults fill what an accepted answer leaves out.
+	// Elicit shows the user a form. Its defaults fill what an accepted answer
+	// leaves out, and an answer that does not fit it is an error.
 	Elicit func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error)
 	// ElicitURL asks the user to visit a URL, which the client itself never
 	// opens. The request goes on when it returns.

@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"context"
 
 	"github.com/dari-mcp/dari/internal/jsonx"
 	"github.com/dari-mcp/dari/mcp"
@@ -12,6 +13,9 @@ type description struct {
 	version mcp.Version
 	// discovered is nil in a pinned mode. For a legacy server it restates the handshake.
 	discovered *mcp.Result
+	// stale is set if discovered was not this client's own finding, and has
+	// outlived its TTL or been contradicted.
+	stale bool
 }
 
 // ProtocolVersion returns the version in use. It is empty only for a client
@@ -19,13 +23,38 @@ type description struct {
 func (c *Client) ProtocolVersion() mcp.Version { return c.server.Load().version }
 
 // Discovered returns how the server described itself, in either era, for use as
-// Config.Discovered. It is nil if the server has not been asked.
+// Config.Discovered. It is nil if that is not known.
+//
+// If the client connected on a remembered description that is out of date, the
+// first call of this method, or of the three that read it, asks the server again
+// and waits for up to Limits.StartTimeout. Discover takes a context instead.
 func (c *Client) Discovered() *mcp.DiscoverResult {
+	if known := c.server.Load(); known.stale && c.dialer.current.Load() != nil {
+		c.redescribe(known)
+	}
 	if res := c.server.Load().discovered; res != nil {
 		discovered, _ := mcp.DecodeResult[mcp.DiscoverResult](res)
 		return discovered
 	}
 	return nil
+}
+
+// redescribe replaces a stale description, with none if the server does not answer.
+func (c *Client) redescribe(stale *description) {
+	ctx, cancel := context.WithTimeout(withPolicy(c.life, policy{}), c.config.Limits.StartTimeout)
+	defer cancel()
+	req := &mcp.Request{Method: mcp.MethodDiscover}
+	c.identify(&req.Meta)
+	res, err := c.cache.Handle(ctx, req)
+	d := &description{version: stale.version}
+	if judge(res, err) == isModern {
+		d.discovered = tidyDiscovered(res)
+	} else {
+		c.config.Logger.Warn("the server did not describe itself", "reason", err)
+	}
+	if c.server.CompareAndSwap(stale, d) && d.discovered != nil {
+		c.remember(d, false)
+	}
 }
 
 // ServerInfo returns the server's name and version, or nil if they are not known.

@@ -189,8 +189,9 @@ func (c *Client) recall() (_ *description, sse bool) {
 		return nil, false
 	}
 	if res := r.result(); res != nil {
-		c.cache.seed(context.Background(), res, r.Expires.Add(-maxTTL))
-		return &description{version: r.Version, discovered: res}, r.SSE
+		received := r.Expires.Add(-maxTTL)
+		c.cache.seed(context.Background(), res, received)
+		return &description{version: r.Version, discovered: res, stale: r.Version.Modern() && time.Since(received) >= res.Cache.TTL}, r.SSE
 	}
 	return nil, false
 }

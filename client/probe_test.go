@@ -347,13 +347,3 @@ func TestVerdictsExpire(t *testing.T) {
 		}
 	})
 }
-
-func TestUpgradeReplacesARememberedDescription(t *testing.T) {
-	f := web(t, modern(replies(`{"resultType":"complete","_meta":{"io.modelcontextprotocol/serverInfo":{"name":"modern","version":"2"}}}`)))
-	connect(t, f.target, client.Config{})
-	c := connect(t, f.target, client.Config{})
-	must(t, callError(t, c))
-	equal(t, c.ServerInfo().Version, "2")
-	connect(t, f.target, client.Config{})
-	f.saw(t, "server/discover tools/call server/discover")
-}

@@ -53,17 +53,22 @@ func (c *Client) watchAround(req *mcp.Request) *mcp.Request {
 	listen := *req
 	listen.Notify = func(n mcp.Notification) {
 		if n.Method == mcp.MethodAcknowledged {
-			for _, change := range subscriptionOf(n.Params).Changes() {
-				if c.invalidate(change) {
-					c.announce(change)
-				}
-			}
+			c.doubt(subscriptionOf(n.Params))
 		}
 		if req.Notify != nil {
 			req.Notify(n)
 		}
 	}
 	return &listen
+}
+
+// doubt evicts what may have changed unseen, and announces whatever was still in use.
+func (c *Client) doubt(covered mcp.Subscription) {
+	for _, change := range covered.Changes() {
+		if c.invalidate(change) {
+			c.announce(change)
+		}
+	}
 }
 
 func (c *Client) startWatch() <-chan struct{} {
@@ -84,8 +89,10 @@ func (c *Client) startWatch() <-chan struct{} {
 
 // runWatch comes back by itself only for OnChange. Otherwise the next list starts it again.
 func (c *Client) runWatch(settle func()) {
-	if known := c.Discovered(); known != nil && len(announced(allLists, known.Capabilities).Changes()) == 0 {
-		return
+	if known := c.server.Load(); known.discovered != nil && !known.stale {
+		if offered := member[mcp.ServerCapabilities](known.discovered.Body, "capabilities"); len(announced(allLists, offered).Changes()) == 0 {
+			return
+		}
 	}
 	persist := c.config.OnChange != nil
 	s := &subscriber{

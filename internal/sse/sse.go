@@ -1,6 +1,7 @@
-// Package sse reads server-sent events. Unlike the libraries at hand, it
-// reports the retry field of a stream that its caller opened, which resuming
-// needs, and takes linear time over an event of many megabytes.
+// Package sse reads server-sent events. It stands in for tmaxmax/go-sse, whose
+// Read (v0.12.0) drops the retry field, which a client must respect when it
+// resumes, and scans a partial event again after each read, which is quadratic
+// for one of many megabytes.
 package sse
 
 import (
