@@ -44,7 +44,7 @@ func TestEveryRow(t *testing.T) {
 	}
 	for _, r := range rows {
 		t.Run(r.name, func(t *testing.T) {
-			r.method.cold, r.entries = true, each(r.entries, inFlight(2))
+			r.method.cold, r.entries = true, each(r.entries, func(e *entry) { e.inFlight = min(e.inFlight, 2) })
 			samples, err := l.measure(r)
 			if err != nil {
 				t.Fatal(err)
