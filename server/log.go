@@ -5,6 +5,8 @@ import (
 	"context"
 	"log/slog"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/dari-mcp/dari/internal/jsonx"
 	"github.com/dari-mcp/dari/mcp"
 )
@@ -43,9 +45,24 @@ type clientLog struct{ call *call }
 func (w clientLog) Write(line []byte) (int, error) {
 	level, _ := jsonx.Unquote(jsonx.Member(line, levelMember))
 	data := jsonx.With(line, levelMember, nil)
+	if !jsontext.Value(data).IsValid() {
+		data = withoutRepeats(data)
+	}
 	if message := jsonx.Member(data, slog.MessageKey); bytes.Equal(data, jsonx.AppendMember(nil, slog.MessageKey, message)) {
 		data = message
 	}
 	notify(w.call, mcp.MethodLog, &mcp.LogMessage{Level: mcp.LogLevel(level), Data: data})
 	return len(line), nil
+}
+
+// withoutRepeats keeps the last of the attributes with one key, which slog allows and strict readers do not.
+func withoutRepeats(value []byte) []byte {
+	if value[0] != '{' {
+		return value
+	}
+	object := []byte(`{}`)
+	for name, member := range jsonx.Members(value) {
+		object = jsonx.With(object, string(name), withoutRepeats(member))
+	}
+	return object
 }
