@@ -1,6 +1,7 @@
 package auth_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,8 @@ import (
 
 	"github.com/dari-mcp/dari/auth"
 	"github.com/dari-mcp/dari/client"
+	"github.com/dari-mcp/dari/gateway"
+	"github.com/dari-mcp/dari/host"
 	"github.com/dari-mcp/dari/internal/oauthtest"
 	"github.com/dari-mcp/dari/mcp"
 	"github.com/dari-mcp/dari/server"
@@ -248,5 +251,41 @@ func TestGrantDeclaresItsExtension(t *testing.T) {
 			}})
 		equal(t, name, declared.Load(), true)
 		equal(t, "entries in the caller's map", len(own), 1)
+	}
+}
+
+func TestMissingScopeSaysNothingOfTheEra(t *testing.T) {
+	s := newSite(t)
+	s.serveMCP(false)
+	s.issuer.Set(oauthtest.Settings{Intercept: on("/token", replying(200, object{"access_token": s.issuer.Token(s.url, nil)}))})
+	authorizer := s.user(auth.Config{})
+	c, err := client.New(client.URL(s.url), client.Config{Auth: authorizer, Cache: client.CacheConfig{Dir: t.TempDir()}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.Close()
+	_, err = c.CallTool(t.Context(), "whoami", nil)
+	wantUnauthorized(t, err, `needs the scope "read"`)
+
+	s.issuer.Set(oauthtest.Settings{})
+	equal(t, "login", authorizer.Login(t.Context(), s.url, nil), nil)
+	equal(t, "caller", callTool(t, c, "whoami", struct{}{}), "alice")
+	equal(t, "version", c.ProtocolVersion(), mcp.Latest)
+}
+
+func TestMissingScopeIsNoOutageForAGateway(t *testing.T) {
+	s := newSite(t)
+	s.serveMCP(false)
+	equal(t, "login", s.user(auth.Config{}).Login(t.Context(), s.url, nil), nil)
+	var log bytes.Buffer
+	g, err := gateway.New([]host.Server{{Name: "up", URL: s.url}}, gateway.Config{KeepNames: true,
+		Client: client.Config{Auth: s.stored()}, Server: server.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = g.Handle(t.Context(), &mcp.Request{Method: mcp.MethodCallTool, Name: "write"})
+	g.Close()
+	if err == nil || strings.Contains(log.String(), "is down") || !strings.Contains(log.String(), "--scope") {
+		t.Errorf("got %v, and the log:\n%s", err, &log)
 	}
 }

@@ -168,7 +168,7 @@ func (a *attempt) futile(c challenge) bool {
 func (a *attempt) refusal(c challenge) error {
 	switch {
 	case c.wantsScope():
-		return fmt.Errorf("%s needs the scope %s", display(a.url), quote(strings.Join(c.scopes, " ")))
+		return scopeError(display(a.url) + " needs the scope " + quote(strings.Join(c.scopes, " ")))
 	case a.sent == nil:
 		return fmt.Errorf("%s needs a login", display(a.url))
 	}
@@ -176,6 +176,12 @@ func (a *attempt) refusal(c challenge) error {
 	reason.hide(nil, a.sent.AccessToken)
 	return fmt.Errorf("%s refused the token: %w", display(a.url), reason)
 }
+
+// A scopeError counts as the server's answer to one request: others may well succeed with the same token.
+type scopeError string
+
+func (e scopeError) Error() string { return string(e) }
+func (e scopeError) Unwrap() error { return mcp.Errorf(mcp.CodeForbidden, "%s", string(e)) }
 
 func (a *attempt) loginCommand(c challenge) string {
 	target := display(a.url)
