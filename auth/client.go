@@ -15,11 +15,11 @@ import (
 )
 
 const (
-	// NoResource, in Config.Resources, leaves the resource parameter out of all requests.
+	// NoResource is the value in Config.Resources that leaves the resource parameter out of all requests.
 	NoResource = "none"
 
-	// FirstIssuer, as Config.Issuer, hands the client's credentials to the first issuer that
-	// a server names, and to no other. Use it only with servers that may have them.
+	// FirstIssuer is the Config.Issuer that hands the client's credentials to the first issuer
+	// that a server names, and to no other. Use it only with servers that may have them.
 	FirstIssuer = "first"
 )
 
