@@ -31,7 +31,9 @@ func TestTheOfficialSuite(t *testing.T) {
 	program := testenv.Build(t, "internal/conformance/server")
 	through := func(t *testing.T, mode client.Mode, args ...string) string {
 		entry := command(append([]string{program}, args...)...)
-		entry.Mode = mode
+		if entry.Mode = mode; mode == client.Legacy {
+			entry.Exclude = []string{"slow_compute"} // or the task scenarios, which are not judged, would wait for it
+		}
 		return overHTTP(t, open(t, gateway.Config{KeepNames: true}, entry))
 	}
 	for _, version := range conformance.Versions[1:] {

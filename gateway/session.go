@@ -19,9 +19,6 @@ func (u *upstream) configFor(c *conn) client.Config {
 			u.changed(change)
 		}
 	}
-	config.Notify = func(n mcp.Notification) {
-		u.log.Debug("a notification that belongs to no call", "method", n.Method)
-	}
 	if c.owner.stream == 0 {
 		return config
 	}
