@@ -97,11 +97,11 @@ func sessionGone(err error) bool {
 // one that the server also gave the probe.
 func neverRan(method string, err error, probeRefusal *mcp.Error) bool {
 	answer := answerOf(err)
-	if isRead(method) || isRefusal(statusOf(err)) {
+	if isRead(method) {
 		return true
 	}
 	if answer == nil {
-		return false
+		return isRefusal(statusOf(err))
 	}
 	switch answer.Code {
 	case mcp.CodeInvalidRequest, mcp.CodeMethodNotFound, mcp.CodeUnsupportedVersion:
