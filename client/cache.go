@@ -74,6 +74,8 @@ type flight struct {
 	// shared and err are what those who waited for the flight may take as their own.
 	shared *entry
 	err    error
+	// overtaken is set if an eviction or a later fetch took the flight's place.
+	overtaken bool
 }
 
 func newCache(c *Client, next mcp.Handler) *cache {
@@ -162,7 +164,7 @@ func (k *cache) findLocked(key cacheKey) *entry {
 
 // fetch asks the server, unless it can wait for a fetch of the same result.
 func (k *cache) fetch(ctx context.Context, req *mcp.Request, key cacheKey, alone bool) (*mcp.Result, error) {
-	for {
+	for overtaken := false; ; {
 		k.mu.Lock()
 		if e := k.findLocked(key); !alone && e != nil && e.result != nil && time.Until(e.expires) > 0 {
 			k.mu.Unlock()
@@ -184,14 +186,16 @@ func (k *cache) fetch(ctx context.Context, req *mcp.Request, key cacheKey, alone
 		if f.shared != nil {
 			return f.shared.serve(time.Until(f.shared.expires)), nil
 		}
-		alone = !errors.Is(f.err, context.Canceled) && !errors.Is(f.err, context.DeadlineExceeded)
+		// Only once after an eviction, or constant change would put the waiters in a queue.
+		waitAgain := errors.Is(f.err, context.Canceled) || errors.Is(f.err, context.DeadlineExceeded) || f.overtaken && once(&overtaken)
+		alone = !waitAgain
 	}
 }
 
 func (k *cache) lead(ctx context.Context, req *mcp.Request, key cacheKey, f *flight) (res *mcp.Result, err error) {
 	defer func() { // deferred, since a callback or an in-process handler may panic
 		k.mu.Lock()
-		if k.flights[key] == f {
+		if f.overtaken = k.flights[key] != f; !f.overtaken {
 			delete(k.flights, key)
 		}
 		k.mu.Unlock()

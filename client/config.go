@@ -7,6 +7,8 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/dari-mcp/dari/internal/wire"
@@ -26,8 +28,8 @@ type Config struct {
 
 	// Header is sent with every HTTP request.
 	Header http.Header
-	// HTTPClient replaces the default one, except for its redirect policy.
-	// See CacheConfig.Identity.
+	// HTTPClient replaces the default one, except for its redirect policy. Its
+	// Timeout does not apply to listens and GET streams. See CacheConfig.Identity.
 	HTTPClient *http.Client
 	// Auth adds credentials to HTTP requests.
 	Auth Authorizer
@@ -182,6 +184,9 @@ func (c *Config) complete() error {
 	c.Mode = cmp.Or(c.Mode, Auto)
 	if c.HandshakeVersion = cmp.Or(c.HandshakeVersion, mcp.LatestLegacy); !c.HandshakeVersion.Legacy() {
 		return fmt.Errorf("HandshakeVersion %q is not a version with a handshake, such as %s", c.HandshakeVersion, mcp.LatestLegacy)
+	}
+	if i := slices.IndexFunc(c.Env, func(pair string) bool { return !strings.Contains(pair, "=") }); i >= 0 {
+		return fmt.Errorf("Config.Env[%d] is not KEY=value", i) // it may be a secret
 	}
 	c.Info.Name, c.Info.Version = cmp.Or(c.Info.Name, "dari"), cmp.Or(c.Info.Version, "0")
 	if c.Logger == nil {

@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,7 +29,8 @@ type endpoint struct {
 	url    *url.URL
 	host   string
 	header http.Header
-	send   func(*http.Request) (*http.Response, error)
+	// stream is send for a response that is meant to stay open.
+	send, stream func(*http.Request) (*http.Response, error)
 	// opaque is set if the client may add credentials that cannot be seen from here.
 	opaque    bool
 	closeIdle func()
@@ -42,7 +44,7 @@ func newEndpoint(rawURL string, config *Config) (*endpoint, error) {
 	e := &endpoint{url: u, header: http.Header{}, closeIdle: func() {}}
 	for name, values := range config.Header {
 		for _, value := range values {
-			if name == "" || strings.ContainsFunc(name+value, isControl) || strings.ContainsAny(name, " \t:") {
+			if name == "" || strings.ContainsFunc(name, wire.NotTokenChar) || strings.ContainsFunc(value, isControl) {
 				return nil, fmt.Errorf("header %q has a character that HTTP does not allow there", name)
 			}
 			e.header.Add(name, value)
@@ -70,7 +72,9 @@ func (e *endpoint) useClient(rawURL string, config *Config) {
 		client.Transport = tracingTransport{next: client.Transport, trace: config.Trace}
 	}
 	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	if e.send = client.Do; config.HTTPClient == nil && e.url.User == nil {
+	patient := client
+	patient.Timeout = 0
+	if e.send, e.stream = client.Do, patient.Do; config.HTTPClient == nil && e.url.User == nil {
 		e.send = client.Transport.RoundTrip // Do would add only a copy of the headers
 	}
 }
@@ -117,6 +121,10 @@ func (e *endpoint) newHeader(post bool) http.Header {
 // do returns a response with a status of 2xx, or an error as roundTrip does.
 // Unlike net/http, it keeps the method and body through a redirect, and never leaves the origin.
 func (e *endpoint) do(ctx context.Context, method string, u *url.URL, header http.Header, body []byte) (*http.Response, error) {
+	send := e.send
+	if method == http.MethodGet || slices.Contains(header[wire.HeaderMethod], mcp.MethodListen) {
+		send = e.stream
+	}
 	for range maxRedirects + 1 {
 		req := http.Request{Method: method, URL: u, Host: e.host, Header: header, ContentLength: int64(len(body))}
 		if body != nil {
@@ -126,7 +134,7 @@ func (e *endpoint) do(ctx context.Context, method string, u *url.URL, header htt
 		if e.opaque {
 			req.Header = header.Clone() // a jar adds its cookies in place
 		}
-		resp, err := e.send(req.WithContext(ctx))
+		resp, err := send(req.WithContext(ctx))
 		if err != nil {
 			return nil, e.networkError(ctx, err)
 		}

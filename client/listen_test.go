@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -81,4 +82,45 @@ func TestPushStreamIsNotResumedBeforeAnOversizedEvent(t *testing.T) {
 	})
 	connect(t, f.target, smallLimit)
 	equal(t, <-resumedAt+<-resumedAt, "")
+}
+
+func TestTimeoutOfAnHTTPClientSparesListens(t *testing.T) {
+	deadlines := make(chan bool, 1)
+	config := client.Config{HTTPClient: &http.Client{Timeout: time.Hour, Transport: roundTripFunc(func(r *http.Request) (*http.Response, error) {
+		_, bounded := r.Context().Deadline()
+		deadlines <- bounded
+		return nil, mcp.ErrUnauthorized
+	})}, Limits: client.Limits{CallTimeout: -1}}
+	const url = "http://127.0.0.1/mcp" // never dialled
+	_, _ = client.Connect(t.Context(), client.SSE(url), config)
+	equal(t, <-deadlines, false)
+
+	config.Mode = pinned
+	c := connect(t, client.URL(url), config)
+	_, _ = c.Listen(t.Context(), mcp.Subscription{Tools: true})
+	equal(t, <-deadlines, false)
+	_ = callError(t, c)
+	equal(t, <-deadlines, true)
+}
+
+type roundTripFunc func(*http.Request) (*http.Response, error)
+
+func (f roundTripFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func TestMissesStillShareARequestAfterAnEviction(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var change sync.Once
+		f := piped(modern(func(m message) {
+			time.Sleep(time.Second)
+			change.Do(func() { m.notify(string(mcp.ToolsChanged), `{}`) })
+			announcing(m)
+		}))
+		c := connect(t, f.target, client.Config{})
+		var callers sync.WaitGroup
+		for range 20 {
+			callers.Go(func() { equal(t, toolNames(t.Context(), c), "a") })
+		}
+		callers.Wait()
+		equal(t, f.count(mcp.MethodListTools), 2)
+	})
 }

@@ -347,3 +347,16 @@ func TestVerdictsExpire(t *testing.T) {
 		}
 	})
 }
+
+func TestLegacyFailureWithStatus400IsNotSentAgain(t *testing.T) {
+	f := web(t, legacy(func(m message) { m.status(http.StatusBadRequest).fail(mcp.CodeInternalError, "half done") }))
+	equal(t, codeOf(callError(t, connect(t, f.target, client.Config{Discovered: savedResult(t)}))), mcp.CodeInternalError)
+	equal(t, f.count(mcp.MethodCallTool), 1)
+}
+
+func TestMalformedHeaderOrVariableIsNamed(t *testing.T) {
+	_, err := client.New(client.URL("http://127.0.0.1/"), client.Config{Header: http.Header{"X-Clé": {"v"}}})
+	isOnly(t, err, nil, "X-Clé")
+	_, err = client.New(client.Command("server"), client.Config{Env: []string{"A=1", "TOKEN"}})
+	isOnly(t, err, nil, "Env[1]")
+}

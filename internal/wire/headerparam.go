@@ -76,7 +76,7 @@ func (found *headerParams) visit(schema []byte, path []string, reachable bool) e
 func (found *headerParams) add(annotation, types []byte, path []string) error {
 	property := strings.Join(path, ".")
 	name, _ := jsonx.Unquote(annotation)
-	if name == "" || strings.ContainsFunc(name, notTokenChar) {
+	if name == "" || strings.ContainsFunc(name, NotTokenChar) {
 		return fmt.Errorf("property %q: %.80q is not a header name", property, name)
 	}
 	if !mirrorable(types) {
@@ -87,7 +87,8 @@ func (found *headerParams) add(annotation, types []byte, path []string) error {
 	return nil
 }
 
-func notTokenChar(r rune) bool {
+// NotTokenChar reports whether r is barred from the name of a header.
+func NotTokenChar(r rune) bool {
 	return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r)
 }
 
