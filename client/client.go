@@ -65,6 +65,9 @@ func Connect(ctx context.Context, target Target, config Config) (*Client, error)
 		return nil, err
 	}
 	if _, err := c.link(ctx); err != nil {
+		if r := c.dialer.opened.Load(); r != nil && errors.Is(err, ctx.Err()) {
+			err = r.explain(err)
+		}
 		_ = c.Shutdown(ctx)
 		return nil, err
 	}

@@ -25,6 +25,8 @@ type link struct {
 // A dialer holds the link, and makes one attempt at a time for all who need it.
 type dialer struct {
 	current atomic.Pointer[link]
+	// opened is the router of the latest transport.
+	opened atomic.Pointer[router]
 
 	mu      sync.Mutex
 	attempt *attempt

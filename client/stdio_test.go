@@ -53,6 +53,7 @@ func announcing(m message) {
 
 var children = map[string]script{
 	"dies of the probe":    onProbe(crash),
+	"wants a login":        func(message) { fmt.Fprintln(os.Stderr, "please log in") },
 	"always dies":          crash,
 	"modern":               announcing,
 	"bound by a handshake": boundByHandshake(),
@@ -125,6 +126,23 @@ func TestChildThatCannotStart(t *testing.T) {
 	config.Dir = filepath.Join(t.TempDir(), "nowhere")
 	_, err = client.Connect(t.Context(), target, config)
 	isOnly(t, err, client.ErrUnreachable, "nowhere")
+}
+
+// onWrite is an io.Writer that calls a function.
+type onWrite func()
+
+func (f onWrite) Write(data []byte) (int, error) {
+	f()
+	return len(data), nil
+}
+
+func TestGivingUpOnASilentChildShowsItsStderr(t *testing.T) {
+	target, config, _ := childServer(t, "wants a login")
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	config.Stderr = onWrite(cancel)
+	_, err := client.Connect(ctx, target, config)
+	isOnly(t, err, context.Canceled, "please log in")
 }
 
 func TestDeadChildIsRestartedAndListensResume(t *testing.T) {

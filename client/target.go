@@ -120,6 +120,7 @@ func (c *Client) open(ctx context.Context, forLegacy bool) (t transport, err err
 	if err != nil {
 		return nil, err
 	}
+	c.dialer.opened.Store(t.routes())
 	// The dial that opens a transport is itself a task, so Shutdown waits for this one too.
 	c.tasks.Go(func() {
 		r := t.routes()
