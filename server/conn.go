@@ -78,7 +78,7 @@ func (c *conn) readLines(in *wire.LineReader) error {
 		if err == nil {
 			c.receive(c.ctx, line)
 		} else if tooLarge, ok := errors.AsType[*wire.TooLargeError](err); ok {
-			m := wire.Message{Request: mcp.Request{ID: tooLarge.ID}}
+			m := wire.Message{Request: mcp.Request{ID: tooLarge.ID, Method: tooLarge.Method}}
 			c.unreadable(&m, messageTooLarge(tooLarge))
 		} else if errors.Is(err, io.EOF) || errors.Is(err, io.ErrClosedPipe) {
 			break

@@ -176,3 +176,12 @@ func TestStreamAnswersForAHandlerThatExitsItsGoroutine(t *testing.T) {
 		want(t, openStream(t, s).call(modern(1, "tools/call", `"name":"exit"`)), "error.code", "-32603")
 	})
 }
+
+func TestAnOversizedRequestIsNotTakenForAnAnswer(t *testing.T) {
+	s, _ := newServer(server.Config{Limits: server.Limits{MessageBytes: 1024}})
+	c := openSession(t, s, mcp.LatestLegacy)
+	question := c.call(legacy(1, "tools/call", `"name":"ask","arguments":{"name":"a"}`))
+	id := at(question, "id")
+	want(t, c.call(`{"jsonrpc":"2.0","id":`+id+`,"method":"ping","params":{"a":"`+strings.Repeat("a", 1024)+`"}}`), "id", id)
+	want(t, c.call(answerTo(question, yes)), "result.content.0.text", `"true"`)
+}
