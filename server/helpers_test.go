@@ -83,13 +83,13 @@ func wantIn(t *testing.T, text, part string) {
 	}
 }
 
-func wantCode(t *testing.T, err error, code int) *mcp.Error {
+func wantCode(t *testing.T, err error, code int) mcp.Error {
 	t.Helper()
 	failure, ok := errors.AsType[*mcp.Error](err)
 	if !ok || failure.Code != code {
 		t.Fatalf("error = %v, want code %d", err, code)
 	}
-	return failure
+	return *failure
 }
 
 // A logBuffer collects a server's log.

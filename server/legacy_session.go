@@ -213,7 +213,8 @@ func (s *Server) updateSession(ctx context.Context, p *peer, edit func(*session)
 	p.updating.Lock()
 	defer p.updating.Unlock()
 	for {
-		old, failure := p.session(), (*mcp.Error)(nil)
+		var failure *mcp.Error
+		old := p.session()
 		if p.conn == nil {
 			if old, failure = s.loadSession(ctx, p.id, old); failure != nil {
 				return failure

@@ -94,7 +94,7 @@ func newResourceEntry(r Resource) (e *entry[resource], err error) {
 	e = &entry[resource]{key: r.URI, item: resource{complete: r.Complete}}
 	if !strings.Contains(r.URI, "{") {
 		if scheme, _, _ := strings.Cut(r.URI, ":"); !isScheme(scheme) || scheme == r.URI {
-			return nil, errors.New("URI must start with a scheme, such as file:")
+			return nil, errors.New(`URI must start with a scheme, as "file:///notes.txt" does`)
 		}
 		e.encoded, err = mcp.Resource{
 			URI: r.URI, Name: r.Name, Title: r.Title, Description: r.Description, MIMEType: r.MIMEType,

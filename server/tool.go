@@ -137,7 +137,7 @@ func register[In, Out any](s *Server, t Tool, decode func([]byte, *In) error, ha
 
 func (s *Server) newToolEntry(t Tool) (*entry[tool], error) {
 	if len(t.Name) == 0 || len(t.Name) > 128 || strings.ContainsFunc(t.Name, notNameChar) {
-		return nil, errors.New("Name must have 1 to 128 letters, digits, '_', '-' and '.'")
+		return nil, errors.New("its Name must have 1 to 128 letters, digits, '_', '-' and '.'")
 	}
 	if string(jsonx.Member(t.InputSchema, "type")) != `"object"` {
 		return nil, errors.New(`the input must be an object: a struct, a map, or a schema with "type": "object"`)
