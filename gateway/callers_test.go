@@ -12,7 +12,9 @@ import (
 	"github.com/dari-mcp/dari/client"
 	"github.com/dari-mcp/dari/gateway"
 	"github.com/dari-mcp/dari/host"
+	"github.com/dari-mcp/dari/internal/catalog"
 	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/internal/testenv"
 	"github.com/dari-mcp/dari/mcp"
 	"github.com/dari-mcp/dari/server"
 	"github.com/dari-mcp/dari/tasks"
@@ -137,4 +139,14 @@ func TestATaskIsItsCallersAlone(t *testing.T) {
 	close(release)
 	want(t, must(tasks.Wait(ctx, ann, task)).Text(), "Q")
 	want(t, string(jsonx.Member((<-heard).Params, "taskId")), strconv.Quote(task.ID))
+}
+
+func TestListsFollowTheGatewaysLogin(t *testing.T) {
+	ownTool := func(ctx context.Context, item server.Item) bool { return item.Name == mcp.PrincipalFrom(ctx).ID }
+	upstream, login := overHTTP(t, byBearer(newBackend("b", server.Config{Filter: ownTool}))), new(testenv.Login)
+	g := open(t, gateway.Config{KeepNames: true, Client: client.Config{Auth: login}}, host.Server{URL: upstream})
+	for _, user := range []string{"ask", "name"} {
+		login.Switch(user)
+		wantAll(t, keys(t.Context(), g, catalog.Tools), user)
+	}
 }

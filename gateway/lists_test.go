@@ -196,6 +196,8 @@ func TestSearch(t *testing.T) {
 	for name, description := range map[string]string{"create_issue": "Open a ticket.", "list_issues": "List tickets.", "send_mail": "Write about an issue."} {
 		server.AddTool(b.Server, server.Tool{Name: name, Description: description}, func(context.Context, none) (string, error) { return name, nil })
 	}
+	forApps := server.Tool{Name: "issue_panel", Meta: mcp.Meta{"ui": []byte(`{"visibility":["app"]}`)}}
+	server.AddTool(b.Server, forApps, func(context.Context, none) (string, error) { return "", nil })
 	ctx, entry := t.Context(), b.entry("b", client.Legacy)
 	entry.Exclude = []string{"wait"}
 	g := open(t, gateway.Config{Search: true}, entry)

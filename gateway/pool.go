@@ -167,7 +167,7 @@ func (u *upstream) session(who caller, exclusive bool) (*conn, error) {
 	}
 	c := &conn{owner: who}
 	config := u.configFor(c)
-	if u.local { // the client remembers a URL's era by itself
+	if u.url == "" { // the client remembers a URL's era by itself
 		config.Mode = client.Legacy
 	}
 	var err error
@@ -200,7 +200,7 @@ func (l *lease) release(err error) {
 // program that no longer starts may have changed its era.
 func (l *lease) spoiled(err error) bool {
 	if errors.Is(err, client.ErrUnreachable) {
-		return l.u.local
+		return l.u.url == ""
 	}
 	_, answered := errors.AsType[*mcp.Error](err)
 	return l.exclusive && err != nil && !answered

@@ -47,7 +47,7 @@ func (g *Gateway) callSearchTool(ctx context.Context, v *view, req *mcp.Request)
 		if err != nil {
 			return nil, err
 		}
-		if e == nil || e.published == nil {
+		if e == nil || e.published == nil || !e.ForModel() {
 			return noSuchTool(name)
 		}
 		return jsonResult(e.published)
@@ -62,7 +62,7 @@ func (g *Gateway) callSearchTool(ctx context.Context, v *view, req *mcp.Request)
 		} else if kind != 0 && kind != '{' {
 			return failure("arguments must be an object.")
 		}
-		if e, err := v.tools.find(ctx, name); e == nil && err == nil && turnOf(ctx).Handle == "" {
+		if e, err := v.tools.find(ctx, name); err == nil && (e == nil || !e.ForModel()) && turnOf(ctx).Handle == "" {
 			return noSuchTool(name)
 		}
 		return g.callNamed(ctx, v, &inner, false)
@@ -99,7 +99,8 @@ func (g *Gateway) search(ctx context.Context, v *view, arguments jsontext.Value)
 	if err != nil {
 		return nil, err
 	}
-	matches := rank(g.visible(ctx, catalog.Tools, m), textOf(arguments, "query"))
+	entries := slices.DeleteFunc(slices.Clone(g.visible(ctx, catalog.Tools, m)), func(e *entry) bool { return !e.ForModel() })
+	matches := rank(entries, textOf(arguments, "query"))
 	found, err := jsonx.Marshal(struct {
 		Tools []match `json:"tools"`
 		Total int     `json:"total"`

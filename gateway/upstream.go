@@ -23,7 +23,7 @@ type upstream struct {
 	target       client.Target
 	config       client.Config
 	badEntry     error
-	local        bool // not reached by a URL
+	url          string
 	shareSession bool
 	limit        int
 
@@ -31,7 +31,8 @@ type upstream struct {
 	modern atomic.Pointer[conn]
 	// version grows whenever one of its lists may have changed.
 	version atomic.Uint64
-	active  atomic.Int64 // requests, parked calls included
+	login   atomic.Pointer[string] // the gateway's identity there, when last looked at
+	active  atomic.Int64           // requests, parked calls included
 	retired atomic.Bool
 	reached atomic.Bool
 	down    atomic.Bool
@@ -50,7 +51,7 @@ const listTTL = time.Minute
 
 func (g *Gateway) newUpstream(s host.Server) *upstream {
 	u := &upstream{
-		g: g, name: s.Name, log: g.log.With("server", s.Name), local: s.URL == "", shareSession: s.ShareSession,
+		g: g, name: s.Name, log: g.log.With("server", s.Name), url: s.URL, shareSession: s.ShareSession,
 		recheck: make(chan struct{}, 1), freed: make(chan struct{}),
 	}
 	if u.limit = cmp.Or(s.MaxConnections, max(g.config.MaxConnections, 0), 256); s.Command != "" {
@@ -96,6 +97,19 @@ func (u *upstream) changed(change mcp.Change) {
 	if change.Kind != mcp.ResourceUpdated {
 		u.version.Add(1)
 		u.g.announce(change.Kind)
+	}
+}
+
+// noticeLogin outdates the lists that were fetched under another identity.
+func (u *upstream) noticeLogin() {
+	if u.url == "" || u.config.Auth == nil {
+		return
+	}
+	now := u.config.Auth.Identity(u.url)
+	if before := u.login.Swap(&now); before != nil && *before != now {
+		u.version.Add(1)
+		u.succeeded()
+		u.g.spawn(u.g.announceAll)
 	}
 }
 
@@ -175,11 +189,9 @@ func (u *upstream) list(ctx context.Context, who caller, kind catalog.Kind, poli
 	c := l.conn.client
 	l.conn.listed.Store(true)
 	ctx = mcp.WithPrincipal(ctx, mcp.Principal{ID: who.principal})
-	about := c.Discovered()
-	if about == nil {
-		if about, err = c.Discover(ctx); err != nil {
-			return listing{}, err
-		}
+	about, err := c.Discover(ctx)
+	if err != nil {
+		return listing{}, err
 	}
 	l.conn.hasTasks.Store(about.Capabilities.Extensions[tasksExtension] != nil)
 	if offered := about.Capabilities; kind == catalog.Prompts && offered.Prompts == nil || kind.Change == mcp.ResourcesChanged && offered.Resources == nil {

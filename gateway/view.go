@@ -100,6 +100,7 @@ func (s *shelf) begin(members []member) (fetches []fetch) {
 			p = &part{err: errSlow}
 			s.parts[m.upstream] = p
 		}
+		m.noticeLogin()
 		outdated := p.version != m.version.Load() || !time.Now().Before(p.expires)
 		if p.fetched == nil && outdated && s.g.spawn(func() { s.fetch(m.upstream, p) }) {
 			p.fetched, p.began = make(chan struct{}), time.Now()

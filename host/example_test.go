@@ -7,6 +7,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/dari-mcp/dari/auth"
+	"github.com/dari-mcp/dari/client"
 	"github.com/dari-mcp/dari/host"
 	"github.com/dari-mcp/dari/mcp"
 )
@@ -16,7 +18,7 @@ func toolsForClaude(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	h, err := host.New(servers, host.Config{})
+	h, err := host.New(servers, host.Config{Client: client.Config{Auth: auth.Stored()}})
 	if err != nil {
 		return err
 	}

@@ -219,10 +219,10 @@ func (h *Host) timeLeft(start time.Time) (wait time.Duration, bounded bool) {
 	return min(wait, h.patience) - time.Since(start), listed || !starting
 }
 
-// expire starts to refresh the lists whose time is up.
+// expire starts to refresh the lists whose time is up, or that were fetched under another login.
 func (h *Host) expire() {
 	for _, m := range h.members {
-		if m.state == Ready && time.Now().After(m.expires) {
+		if m.state == Ready && (time.Now().After(m.expires) || m.identity() != m.login) {
 			m.invalidate()
 		}
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/dari-mcp/dari/host"
 	"github.com/dari-mcp/dari/internal/catalog"
 	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/internal/testenv"
 	"github.com/dari-mcp/dari/mcp"
 	"github.com/dari-mcp/dari/server"
 )
@@ -265,4 +266,24 @@ func TestRenamedParametersAreRestored(t *testing.T) {
 	if got := must(snapshot.Call(t.Context(), "s__t", arguments)).Text(); got != `{"$top":{}}` || got == string(arguments) {
 		t.Errorf("%s arrived as %s", arguments, got)
 	}
+}
+
+func TestTheListFollowsTheLogin(t *testing.T) {
+	servers, login := map[string]http.Handler{"Bearer ann": newServer("s", "ann"), "Bearer bob": newServer("s", "bob")}, new(testenv.Login)
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { servers[r.Header.Get("Authorization")].ServeHTTP(w, r) }))
+	t.Cleanup(web.Close)
+	login.Switch("ann")
+	h := open(t, host.Config{Client: client.Config{Auth: login}}, host.Server{Name: "s", URL: web.URL + "/login"})
+	wantEqual(t, names(must(h.Snapshot(t.Context()))), "s__ann")
+	login.Switch("bob")
+	wantEqual(t, names(must(h.Snapshot(t.Context()))), "s__bob")
+}
+
+func TestToolsForAppsAloneAreLeftOut(t *testing.T) {
+	s := newServer("s")
+	for name, visibility := range map[string]string{"app": `["app"]`, "both": `["app","model"]`} {
+		tool := server.Tool{Name: name, Meta: mcp.Meta{"ui": []byte(`{"visibility":` + visibility + `}`)}}
+		server.AddTool(s, tool, func(context.Context, struct{}) (string, error) { return "", nil })
+	}
+	wantEqual(t, names(must(open(t, host.Config{}, host.Server{Name: "s", Handler: s}).Snapshot(t.Context()))), "s__both")
 }

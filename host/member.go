@@ -30,13 +30,15 @@ type member struct {
 	log    *slog.Logger
 	dir    diskcache.Dir
 	wake   chan struct{}
+	auth   client.Authorizer // nil unless the server is remote
 
 	// Guarded by host.mu.
 	state   State
 	err     error
 	list    catalog.List
 	expires time.Time
-	excused bool // it has used up a Snapshot's patience, and is not waited for until it answers
+	login   string // the identity that list was fetched under
+	excused bool   // it has used up a Snapshot's patience, and is not waited for until it answers
 }
 
 func (h *Host) newMember(s Server, config Config) *member {
@@ -51,6 +53,9 @@ func (h *Host) newMember(s Server, config Config) *member {
 		}
 		if !settings.Cache.Off && s.Handler == nil {
 			m.dir = diskcache.Dir(settings.Cache.Dir)
+		}
+		if s.URL != "" {
+			m.auth = settings.Auth
 		}
 		settings.OnChange = m.watch(settings.OnChange)
 		if m.client, err = client.New(target, settings); err != nil {
@@ -74,6 +79,13 @@ func (m *member) watch(next func(mcp.Change)) func(mcp.Change) {
 	}
 }
 
+func (m *member) identity() string {
+	if m.auth == nil {
+		return ""
+	}
+	return m.auth.Identity(m.server.URL)
+}
+
 // suspect has the list fetched again.
 func (m *member) suspect() {
 	m.host.mu.Lock()
@@ -95,7 +107,7 @@ func (m *member) fetch(ctx context.Context, policy client.CachePolicy) (catalog.
 	list, err := catalog.Fetch(ctx, mcp.HandlerFunc(func(ctx context.Context, req *mcp.Request) (*mcp.Result, error) {
 		return m.client.Do(ctx, req, client.Options{Cache: policy})
 	}), catalog.Tools, m.log)
-	list.Items = slices.DeleteFunc(list.Items, func(tool catalog.Item) bool { return !m.server.Allows(tool.Key) })
+	list.Items = slices.DeleteFunc(list.Items, func(tool catalog.Item) bool { return !m.server.Allows(tool.Key) || !tool.ForModel() })
 	return list, err
 }
 
@@ -103,6 +115,7 @@ func (m *member) fetch(ctx context.Context, policy client.CachePolicy) (catalog.
 func (m *member) recall(ctx context.Context) {
 	var e excuse
 	m.excused = m.dir != "" && diskcache.Load(m.dir, m.excuseName(), &e) && e.Patience >= m.host.patience && time.Since(e.At) < excuseTTL
+	m.login = m.identity()
 	list, err := m.fetch(ctx, client.CachedOrStale)
 	switch {
 	case err == nil && list.Cache.TTL > 0:
@@ -128,11 +141,12 @@ func (m *member) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
+		login := m.identity()
 		list, err := m.fetch(ctx, client.Refresh)
 		if ctx.Err() != nil {
 			return
 		}
-		if m.settle(list, err); err == nil {
+		if m.settle(list, login, err); err == nil {
 			failures = 0
 		} else {
 			failures++
@@ -141,7 +155,7 @@ func (m *member) run(ctx context.Context) {
 	}
 }
 
-func (m *member) settle(list catalog.List, err error) {
+func (m *member) settle(list catalog.List, login string, err error) {
 	h := m.host
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -149,7 +163,7 @@ func (m *member) settle(list catalog.List, err error) {
 		m.log.Warn("server failed", "error", err)
 	}
 	h.outdated = h.outdated || !list.Equal(m.list)
-	m.list, m.state, m.err = list, Failed, nil
+	m.list, m.login, m.state, m.err = list, login, Failed, nil
 	if err != nil {
 		m.err = m.server.wrap(err)
 	} else {

@@ -42,6 +42,17 @@ type Item struct {
 	JSON jsontext.Value
 }
 
+// ForModel reports whether a model may see a tool. MCP Apps has tools that only an app's page may call.
+func (i Item) ForModel() bool {
+	visibility := jsontext.Value(jsonx.Member(jsonx.Member(jsonx.Member(i.JSON, "_meta"), "ui"), "visibility"))
+	for audience := range jsonx.Elements(visibility) {
+		if string(audience) == `"model"` {
+			return true
+		}
+	}
+	return visibility.Kind() != '['
+}
+
 // A List is all pages of a list, sorted by key.
 type List struct {
 	Items []Item
