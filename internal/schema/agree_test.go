@@ -92,6 +92,8 @@ func agree(t *testing.T, s *schema.Schema, source, raw []byte) bool {
 	certain := s.CertainlyValid(raw)
 	if err := s.Judge(raw); certain && err != nil {
 		t.Fatalf("%s\ncalls %s valid, but the library says: %v", source, raw, err)
+	} else if valid, decided := s.JudgePieces(raw); decided && valid != (err == nil) {
+		t.Fatalf("%s\nin pieces, %s is valid: %v; but the library says: %v", source, raw, valid, err)
 	}
 	got, err := s.Accept(raw)
 	want, wantErr := s.AcceptByLibrary(raw)

@@ -18,6 +18,8 @@ type checker struct {
 	texts strings.Builder
 	// spare is empty, with room for the next lists of strings.
 	spare []string
+	// pieces, if set, decides what the pass cannot.
+	pieces *pieceJudge
 }
 
 func certainlyValid(r *rule, raw []byte, complete bool) bool {
@@ -26,6 +28,9 @@ func certainlyValid(r *rule, raw []byte, complete bool) bool {
 }
 
 func (c *checker) value(r *rule) bool {
+	if c.pieces != nil && r.isPiece(c.Peek()) {
+		return c.pieces.allows(c, r)
+	}
 	if r.unsure || !c.budget.spend(1) || !r.kinds.has(kindsStarting(c.Peek())) {
 		return false
 	}

@@ -1,12 +1,22 @@
 package schema
 
-import "reflect"
+import (
+	"errors"
+	"reflect"
+)
 
 // These reach each path by itself, so that tests can hold them to the same results.
 
 func (s *Schema) CertainlyValid(raw []byte) bool { return certainlyValid(s.rule, raw, false) }
 
 func (s *Schema) Judge(raw []byte) error { return s.judge(raw) }
+
+func (s *Schema) JudgePieces(raw []byte) (valid, decided bool) {
+	v, _ := s.acquire()
+	defer s.release(v)
+	err := v.validatePieces(s, raw)
+	return err == nil, !errors.Is(err, errTooCostly)
+}
 
 func (s *Schema) AcceptByLibrary(raw []byte) ([]byte, error) {
 	return s.accept(orEmptyObject(raw), s.judge)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/dari-mcp/dari/internal/jsonx"
@@ -17,6 +18,7 @@ const baseURL = "schema://local/root"
 // A validator is the library's compiled schema, metered. It serves one run at a time.
 type validator struct {
 	root     *jsonschema.Schema
+	nodes    map[jsontext.Pointer]*jsonschema.Schema
 	budget   budget
 	deadline time.Time
 }
@@ -30,7 +32,7 @@ func newValidator(s *Schema) (*validator, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &validator{}
+	v := &validator{nodes: map[jsontext.Pointer]*jsonschema.Schema{}}
 	compiler := jsonschema.NewCompiler()
 	compiler.DefaultDraft(jsonschema.Draft2020)
 	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // Knows no scheme, so it loads nothing.
@@ -60,6 +62,11 @@ func newValidator(s *Schema) (*validator, error) {
 	}
 	for _, node := range g.nodes {
 		v.meter(node, s.isForm)
+		if fragment, local := strings.CutPrefix(node.Location, baseURL+"#"); local {
+			if pointer, err := url.PathUnescape(fragment); err == nil {
+				v.nodes[jsontext.Pointer(pointer)] = node
+			}
+		}
 	}
 	return v, nil
 }
@@ -132,7 +139,8 @@ func (v *validator) meter(node *jsonschema.Schema, assertFormat bool) {
 		}
 		return nil
 	}}
-	if format != nil {
+	// Under the name "regex", the library would compile the value instead of calling the hook.
+	if assertFormat && format != nil {
 		node.Format.Name = format.Name
 	}
 }
@@ -143,8 +151,8 @@ func (v *validator) spend(steps int) {
 	}
 }
 
-func (v *validator) validate(raw []byte) (err error) {
-	v.budget = min(budgetFor(raw), maxLibrarySteps)
+// run applies node to raw, within v's budget and deadline.
+func (v *validator) run(node *jsonschema.Schema, raw []byte) (err error) {
 	value, err := readTree(raw, &v.budget)
 	if err != nil {
 		return err
@@ -156,8 +164,7 @@ func (v *validator) validate(raw []byte) (err error) {
 			panic(cause)
 		}
 	}()
-	v.deadline = time.Now().Add(maxLibraryTime)
-	return describe(v.root.Validate(value))
+	return node.Validate(value)
 }
 
 type meteredPattern struct {

@@ -22,17 +22,17 @@ type ruleParser struct {
 	order   []*rule
 }
 
-func parseRules(raw []byte, ps *patterns, isForm bool) *rule {
+func parseRules(raw []byte, ps *patterns, isForm bool) (root *rule, all map[*byte]*rule) {
 	dialect, _ := jsonx.Unquote(jsonx.Member(raw, "$schema"))
 	p := ruleParser{
 		root: raw, patterns: ps, isForm: isForm, refHidesSiblings: strings.Contains(dialect, "/draft-0"),
 		rules: map[*byte]*rule{}, members: map[*byte]map[string][]byte{},
 	}
-	root := p.parse(raw)
+	root = p.parse(raw)
 	for _, r := range p.order {
 		r.settle()
 	}
-	return root
+	return root, p.rules
 }
 
 func (p *ruleParser) parse(raw []byte) *rule {

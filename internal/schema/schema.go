@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -21,6 +22,7 @@ import (
 type Schema struct {
 	raw      jsontext.Value
 	rule     *rule
+	rules    map[*byte]*rule // by where each starts in raw
 	patterns patterns
 	// isForm makes "format" an assertion and turns the conversion of strings off.
 	isForm bool
@@ -52,7 +54,7 @@ func (s *Schema) prepare(foreign bool) error {
 		}
 		s.release(v)
 	}
-	s.rule = parseRules(s.raw, &s.patterns, s.isForm)
+	s.rule, s.rules = parseRules(s.raw, &s.patterns, s.isForm)
 	return nil
 }
 
@@ -104,7 +106,12 @@ func (s *Schema) judge(raw []byte) error {
 		return fmt.Errorf("invalid schema: %w", err)
 	}
 	defer s.release(v)
-	return v.validate(raw)
+	v.budget, v.deadline = min(budgetFor(raw), maxLibrarySteps), time.Now().Add(maxLibraryTime)
+	err = v.run(v.root, raw)
+	if errors.Is(err, errTooCostly) && budgetFor(raw) > maxLibrarySteps {
+		return v.validatePieces(s, raw)
+	}
+	return describe(err)
 }
 
 func (s *Schema) acquire() (*validator, error) {

@@ -24,6 +24,7 @@ func TestValidate(t *testing.T) {
 		{`{` + draft7 + `,"$ref":"#/definitions/a","type":"string","definitions":{"a":{}}}`, `1`, ""},
 		{`{"$ref":"#/$defs/a","type":"string","$defs":{"a":{}}}`, `1`, "got number, want string"},
 		{`{` + draft7 + `,"format":"email"}`, `"a"`, ""},
+		{`{` + draft7 + `,"format":"regex","not":false}`, `"("`, ""},
 		{`{"maximum":9007199254740992}`, `9007199254740993`, "must be at most 9007199254740992"},
 		{`{"multipleOf":0.1}`, `0.3`, ""},
 		{`{"type":"integer"}`, `2.0`, ""},
@@ -93,11 +94,26 @@ func TestCostlyValidationIsCutShort(t *testing.T) {
 		{`{"allOf":[{"items":{"$ref":"#"}},{"items":{"$ref":"#"}}]}`, deep},
 		{`{"$ref":"inner","$defs":{"hidden":{"$dynamicAnchor":"a","allOf":[{"items":{"$dynamicRef":"#a"}},{"items":{"$dynamicRef":"#a"}}]},
 			"inner":{"$id":"inner","items":{"$dynamicRef":"#a"},"$defs":{"a":{"$dynamicAnchor":"a"}}}}}`, deep},
+		{`{"items":{"$ref":"#/$defs/d0"},` + doubling("allOf", `{}`) + `}`, "[" + strings.Repeat("1,", 150_000) + "1]"},
 		{`{"pattern":"^(?=a)(a+)+$"}`, `"` + strings.Repeat("a", 60) + `b"`},
 	} {
 		s := compile(t, c[0])
 		_, err := s.Accept([]byte(c[1]))
 		wantError(t, err, "too much work")
+	}
+}
+
+func TestLargeValuesAreJudgedInPieces(t *testing.T) {
+	s := compile(t, `{"required":["size"],"properties":{
+		"size":{"$ref":"#/$defs/a~1b c"},
+		"rows":{"anyOf":[{"type":"null"},{"items":{"type":"integer","minimum":0}}]}},
+		"$defs":{"a/b c":{"oneOf":[{"const":"s"},{"const":"l"}]}}}`)
+	for end, want := range map[string]string{
+		`0.0],"size":"l"}`: "",
+		`1],"size":"m"}`:   "size: does not fit the schema",
+		`-1],"size":"l"}`:  "rows[810000]: does not fit the schema",
+	} {
+		wantError(t, s.Validate([]byte(`{"rows":[`+strings.Repeat("1,", 810_000)+end)), want)
 	}
 }
 

@@ -20,7 +20,8 @@ func FromText(schema jsontext.Value, property, text string) (jsontext.Value, err
 		if err := checkSize(schema); err != nil {
 			return nil, fmt.Errorf("invalid schema: %w", err)
 		}
-		rules = applied{parseRules(schema, new(patterns), false)}.expand(kindObject, &steps).member([]byte(property))
+		root, _ := parseRules(schema, new(patterns), false)
+		rules = applied{root}.expand(kindObject, &steps).member([]byte(property))
 	}
 	if rules.kinds() == 0 {
 		return nil, faultAt([]string{property}, "the schema has no such property")

@@ -1,0 +1,102 @@
+package schema
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/dari-mcp/dari/internal/jsonx"
+)
+
+// A pieceJudge validates a value that is too large for the library to hold. The
+// one pass walks the objects and arrays that it understands, and hands over the rest.
+type pieceJudge struct {
+	validator *validator
+	nodes     map[*rule]*jsonschema.Schema
+	// undecided is set once a piece has had no verdict.
+	undecided bool
+}
+
+func (v *validator) validatePieces(s *Schema, raw []byte) error {
+	if err := jsonx.Check(raw); err != nil {
+		return err
+	}
+	// The library resolves $recursiveRef by the way that it came, which a piece lacks.
+	if bytes.Contains(s.raw, []byte("$recursiveRef")) {
+		return errTooCostly
+	}
+	judge := pieceJudge{validator: v, nodes: map[*rule]*jsonschema.Schema{}}
+	judge.pair(s, s.raw, "")
+	v.deadline = time.Now().Add(maxLibraryTime * time.Duration(1+len(raw)>>20))
+	c := checker{Scanner: jsonx.Scan(raw, jsonx.MaxDepth), data: raw, budget: budgetFor(raw), pieces: &judge}
+	switch {
+	case c.value(s.rule):
+		return nil
+	case judge.undecided || c.budget < 0:
+		return errTooCostly
+	}
+	return faultAt(pathAt(raw, c.Offset()), "does not fit the schema")
+}
+
+// pair finds the library's node for each rule within part, a piece of the schema.
+func (j *pieceJudge) pair(s *Schema, part []byte, pointer jsontext.Pointer) {
+	if r := s.rules[&part[0]]; r != nil {
+		j.nodes[r] = j.validator.nodes[pointer]
+	}
+	for name, child := range jsonx.Members(part) {
+		j.pair(s, child, pointer.AppendToken(string(name)))
+	}
+	i := 0
+	for child := range jsonx.Elements(part) {
+		j.pair(s, child, pointer.AppendToken(strconv.Itoa(i)))
+		i++
+	}
+}
+
+// isPiece reports whether the one pass cannot be sure that a value is invalid.
+func (r *rule) isPiece(first byte) bool {
+	return r.unsure || r.choices != nil || first != '{' && first != '['
+}
+
+// allows consumes a piece, and charges c for it.
+func (j *pieceJudge) allows(c *checker, r *rule) bool {
+	if !c.budget.spend(1) || !r.kinds.has(kindsStarting(c.Peek())) {
+		return false
+	}
+	raw := c.Value()
+	quick := checker{Scanner: jsonx.Scan(raw, jsonx.MaxDepth), data: raw, budget: c.budget}
+	valid := quick.value(r)
+	c.budget = quick.budget
+	if valid {
+		return true
+	}
+	node, v := j.nodes[r], j.validator
+	if node == nil || c.budget < 0 {
+		j.undecided = j.undecided || r != anything
+		return false
+	}
+	allowance := min(c.budget, maxLibrarySteps)
+	v.budget = allowance
+	err := v.run(node, raw)
+	c.budget -= allowance - v.budget + budget(len(raw)/8)
+	if errors.Is(err, errTooCostly) {
+		c.budget = -1
+	}
+	return err == nil
+}
+
+// pathAt returns the path of the value at an offset.
+func pathAt(raw []byte, offset int) []string {
+	dec := jsontext.NewDecoder(bytes.NewBuffer(raw), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	for dec.InputOffset() < int64(offset) {
+		if _, err := dec.ReadToken(); err != nil {
+			break
+		}
+	}
+	return slices.Collect(dec.StackPointer().Tokens())
+}
