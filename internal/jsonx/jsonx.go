@@ -8,27 +8,55 @@
 //
 // Reading is lenient about text: invalid UTF-8 and lone surrogates, which
 // JavaScript peers produce by cutting a string, become U+FFFD. Text that this
-// package encodes is always valid UTF-8. Raw values pass through unchanged.
+// package encodes is always valid UTF-8. A raw value passes through
+// unchanged, unless it is given to [ValidText] or [Mend].
 package jsonx
 
 import (
 	"bytes"
+	"cmp"
+	stdjson "encoding/json"
 	"errors"
+	"fmt"
 	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
 var options = json.JoinOptions(
 	json.Deterministic(true),
 	jsontext.AllowInvalidUTF8(true),
-	json.WithMarshalers(json.MarshalToFunc(func(enc *jsontext.Encoder, d time.Duration) error {
-		return enc.WriteToken(jsontext.String(d.String()))
-	})),
-	json.WithUnmarshalers(json.JoinUnmarshalers(json.UnmarshalFromFunc(readDuration), json.UnmarshalFromFunc(readLongInteger))),
+	// Otherwise an unset number or boolean with omitempty would be sent, and override its default.
+	jsonv1.OmitEmptyWithLegacySemantics(true),
+	json.WithMarshalers(json.JoinMarshalers(json.MarshalToFunc(writeDuration), json.MarshalToFunc(writeNumber))),
+	json.WithUnmarshalers(json.JoinUnmarshalers(
+		json.UnmarshalFromFunc(readDuration), json.UnmarshalFromFunc(readNumber), json.UnmarshalFromFunc(readLongInteger))),
 )
+
+// writeNumber and readNumber are for the Number of encoding/json, which json/v2 takes for a string.
+func writeNumber(enc *jsontext.Encoder, n stdjson.Number) error {
+	raw := jsontext.Value(cmp.Or(n, "0"))
+	if raw.Kind() != '0' {
+		return fmt.Errorf("%.40q is not a number", n)
+	}
+	return enc.WriteValue(raw)
+}
+
+func readNumber(dec *jsontext.Decoder, n *stdjson.Number) error {
+	if dec.PeekKind() != '0' {
+		return errors.ErrUnsupported
+	}
+	raw, err := dec.ReadValue()
+	*n = stdjson.Number(raw)
+	return err
+}
+
+func writeDuration(enc *jsontext.Encoder, d time.Duration) error {
+	return enc.WriteToken(jsontext.String(d.String()))
+}
 
 func readDuration(dec *jsontext.Decoder, d *time.Duration) error {
 	if dec.PeekKind() == 'n' {
@@ -96,4 +124,15 @@ func Canonical(raw []byte) ([]byte, error) {
 		return nil, err
 	}
 	return value, nil
+}
+
+// Mend returns checked JSON in a form that strict decoders take: raw itself, or
+// a copy with U+FFFD for invalid UTF-8 and lone surrogates.
+func Mend(raw []byte) []byte {
+	value := jsontext.Value(ValidText(raw))
+	if (bytes.Contains(value, []byte(`\ud`)) || bytes.Contains(value, []byte(`\uD`))) && !value.IsValid() {
+		value = value.Clone()
+		_ = value.Format(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)) // Checked JSON has no other fault.
+	}
+	return value
 }

@@ -131,8 +131,8 @@ func commonText(b []byte) int {
 	return i
 }
 
-// validText returns b, or a copy with U+FFFD for each byte that is not UTF-8.
-func validText(b []byte) []byte {
+// ValidText returns b, or a copy with U+FFFD for each byte that is not UTF-8.
+func ValidText(b []byte) []byte {
 	if utf8.Valid(b[commonText(b):]) {
 		return b
 	}
@@ -144,7 +144,7 @@ func Unquote(raw []byte) (string, bool) {
 	if len(raw) < 2 || raw[0] != '"' || raw[len(raw)-1] != '"' {
 		return "", false
 	}
-	content := validText(raw[1 : len(raw)-1])
+	content := ValidText(raw[1 : len(raw)-1])
 	if plainEnd(content, 0) == len(content) {
 		return string(content), true
 	}
@@ -206,7 +206,7 @@ func AppendQuote[S ~string | ~[]byte](dst []byte, s S) []byte {
 }
 
 func appendQuote(dst, src []byte) []byte {
-	src = validText(src)
+	src = ValidText(src)
 	if plainEnd(src, 0) == len(src) {
 		return append(append(append(slices.Grow(dst, len(src)+2), '"'), src...), '"')
 	}

@@ -1,12 +1,14 @@
 package schema_test
 
 import (
+	"encoding/json"
 	"math"
 	"reflect"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/dari-mcp/dari/internal/jsonx"
 	"github.com/dari-mcp/dari/internal/schema"
 )
 
@@ -143,4 +145,21 @@ func TestAppend(t *testing.T) {
 	if got := appended(t, loop); !strings.HasSuffix(got, "contains itself") {
 		t.Errorf("a cycle gave %s", got)
 	}
+}
+
+func TestTypesWrittenForEncodingJSON(t *testing.T) {
+	type Price struct{ Amount json.Number }
+	wantDecoded(t, schema.Input, `{"Amount":12.50}`, Price{"12.50"})
+	if got := appended(t, []any{Price{"12.50"}, json.Number("7")}); got != `>[{"Amount":12.50},7]` {
+		t.Errorf("numbers are written as %s", got)
+	}
+	type Page struct {
+		Limit int  `json:"limit,omitempty" minimum:"1" default:"10"`
+		Safe  bool `json:"safe,omitempty" default:"true"`
+	}
+	sent, err := jsonx.Marshal(Page{})
+	if got := appended(t, Page{}); err != nil || got != ">{}" {
+		t.Errorf("unset fields are written as %s, %v", got, err)
+	}
+	wantDecoded(t, schema.Input, string(sent), Page{10, true})
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/big"
 	"net/netip"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -190,6 +191,12 @@ func TestMistakesNameTheField(t *testing.T) {
 		"field S: tag pattern": errorFor[struct {
 			S string `pattern:"("`
 		}](schema.Input),
+		"field S: tag minlength: write it as minLength": errorFor[struct {
+			S string `minlength:"1"`
+		}](schema.Input),
+		"field L: tag default: write several items as a JSON array": errorFor[struct {
+			L []string `default:"a,b"`
+		}](schema.Input),
 		"field F: tag header": errorFor[struct {
 			F float64 `header:"F"`
 		}](schema.Input),
@@ -202,4 +209,14 @@ func TestMistakesNameTheField(t *testing.T) {
 	} {
 		wantError(t, err, want)
 	}
+}
+
+// go vet refuses these tags in source, but not every build runs it.
+func TestMalformedTagsAreRefused(t *testing.T) {
+	for _, tag := range []reflect.StructTag{
+		`json:"a",minimum:"1"`, `minimum: "1"`, `minimum:1`, `description:"say "hi"" json:"a"`, `pattern:"\d"`, "json:\"a\"\n\tminimum:\"1\"",
+	} {
+		wantError(t, schema.CheckTags(tag), "the struct tag is malformed")
+	}
+	wantError(t, schema.CheckTags(`json:"a"  x-y.z:"" description:"say \"a:b\"" `), "")
 }

@@ -28,7 +28,7 @@ func (f *failure) err() error {
 	return faultAt(f.path, f.cause)
 }
 
-// encode appends an addressable v as json/v2 would, except that a nil pointer is left out of a struct.
+// encode appends an addressable v as jsonx.Append would, except that a nil pointer is left out of a struct.
 func encode(dst []byte, s *shape, v reflect.Value, depth int) ([]byte, *failure) {
 	switch s.kind {
 	case reflect.String:
@@ -94,7 +94,6 @@ func encodeStruct(dst []byte, s *shape, v reflect.Value, depth int) (_ []byte, f
 		if f.optional && f.omits(value) {
 			continue
 		}
-		start := len(dst)
 		if dst = append(dst, f.key...); f.quoted {
 			dst = append(dst, '"')
 		}
@@ -104,18 +103,14 @@ func encodeStruct(dst []byte, s *shape, v reflect.Value, depth int) (_ []byte, f
 		if f.quoted {
 			dst = append(dst, '"')
 		}
-		if f.omitEmpty && isEmpty(dst[start+len(f.key):]) {
-			dst = dst[:start]
-		} else {
-			dst = append(dst, ',')
-		}
+		dst = append(dst, ',')
 	}
 	return closeWith(dst, '}'), nil
 }
 
 func (f *field) omits(v reflect.Value) bool {
 	switch {
-	case !v.IsValid(), v.Kind() == reflect.Pointer && v.IsNil():
+	case !v.IsValid(), v.Kind() == reflect.Pointer && v.IsNil(), f.omitEmpty && isEmpty(v):
 		return true
 	case !f.omitZero:
 		return false
@@ -132,12 +127,14 @@ func (f *field) omits(v reflect.Value) bool {
 	return ok && z.IsZero()
 }
 
-func isEmpty(value []byte) bool {
-	switch string(value) {
-	case `null`, `""`, `{}`, `[]`:
-		return true
+// isEmpty is omitempty as encoding/json has it.
+func isEmpty(v reflect.Value) bool {
+	switch v.Kind() {
+	case reflect.Map, reflect.Slice, reflect.Array:
+		return v.Len() == 0
+	default:
+		return v.Kind() != reflect.Struct && v.IsZero()
 	}
-	return false
 }
 
 func encodeMap(dst []byte, s *shape, v reflect.Value, depth int) (_ []byte, failed *failure) {

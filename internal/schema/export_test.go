@@ -29,3 +29,5 @@ func (c *Codec[T]) Fill(raw []byte, dst *T) bool {
 func (c *Codec[T]) DecodeByLibrary(raw []byte, dst *T) error {
 	return c.decode(raw, dst, c.schema.judge)
 }
+
+var CheckTags = checkTags

@@ -68,13 +68,14 @@ func (s *Schema) Validate(raw []byte) error {
 
 // Accept returns valid arguments: raw itself, or a copy with defaults added,
 // forbidden nulls dropped, forbidden strings converted and integers written as
-// digits. Empty or null arguments count as {}.
+// digits, and U+FFFD for broken text. Empty or null arguments count as {}.
 func (s *Schema) Accept(raw []byte) (jsontext.Value, error) {
 	raw = orEmptyObject(raw)
 	if certainlyValid(s.rule, raw, true) {
-		return raw, nil
+		return jsonx.Mend(raw), nil
 	}
-	return s.accept(raw, s.Validate)
+	accepted, err := s.accept(raw, s.Validate)
+	return jsonx.Mend(accepted), err
 }
 
 func (s *Schema) accept(raw []byte, validate func([]byte) error) (jsontext.Value, error) {

@@ -124,6 +124,9 @@ func TestAccept(t *testing.T) {
 	for raw, want := range map[string]string{
 		``:                             `{"n":1}`,
 		`{"z": 1.0, "n": 0}`:           `{"z": 1.0, "n": 0}`,
+		"{\"text\":\"\xff\",\"n\":1}":  "{\"text\":\"\ufffd\",\"n\":1}",
+		`{"text":"\uD83D"}`:            "{\"text\":\"\ufffd\",\"n\":1}",
+		`{"text":"\ud83d\ude00"}`:      `{"text":"\ud83d\ude00","n":1}`,
 		`{"text":"2","n":"2"}`:         `{"text":"2","n":2}`,
 		`{"n":2.0,"maybe":null}`:       `{"n":2,"maybe":null}`,
 		`{"n":null,"maybe":"{}"}`:      `{"maybe":{"on":true},"n":1}`,

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"encoding"
+	stdjson "encoding/json"
 	"fmt"
 	"math/big"
 	"reflect"
@@ -89,6 +90,8 @@ func (p *planner) opaqueKeywords(t reflect.Type) string {
 		return `{"type":"string","description":"A duration such as 1m30s"}`
 	case t == reflect.TypeFor[big.Int]():
 		return `{"type":"integer"}`
+	case t == reflect.TypeFor[stdjson.Number]():
+		return `{"type":"number"}`
 	case t.Kind() == reflect.Interface && (t.NumMethod() == 0 || p.use == Output), p.hasJSONMethod(t):
 		return `{}`
 	case p.hasTextMethod(t):

@@ -41,7 +41,28 @@ var tagSpecs = []tagSpec{
 	{"maxItems", kindArray, readCount},
 }
 
+// checkTags refuses a tag that reflect would silently miss, since a name or a constraint must not vanish.
+func checkTags(tag reflect.StructTag) error {
+	for rest := strings.TrimLeft(string(tag), " "); rest != ""; rest = strings.TrimLeft(rest, " ") {
+		key, after, _ := strings.Cut(rest, ":")
+		value, err := strconv.QuotedPrefix(after)
+		if err != nil || value[0] != '"' || key == "" || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r == '"' || r == ',' }) {
+			return fmt.Errorf(`the struct tag is malformed at %.30q: write key:"value" pairs with spaces between them; a backslash must be doubled`, rest)
+		}
+		for _, spec := range append([]tagSpec{{name: "default"}}, tagSpecs...) {
+			if key != spec.name && strings.EqualFold(key, spec.name) {
+				return fmt.Errorf("tag %s: write it as %s", key, spec.name)
+			}
+		}
+		rest = after[len(value):]
+	}
+	return nil
+}
+
 func (f *field) readTags(use Use) error {
+	if err := checkTags(f.source.Tag); err != nil {
+		return err
+	}
 	own, items := f.shape.kinds(), kinds(0)
 	if f.quoted {
 		own = kindString
@@ -55,6 +76,9 @@ func (f *field) readTags(use Use) error {
 		}
 	}
 	if text, ok := f.source.Tag.Lookup("default"); ok {
+		if own == kindArray && strings.Contains(text, ",") && !strings.HasPrefix(strings.TrimSpace(text), "[") {
+			return errors.New("tag default: write several items as a JSON array")
+		}
 		value, err := fromText(text, own, items)
 		if err != nil {
 			return fmt.Errorf("tag default: %w", err)
@@ -73,10 +97,6 @@ func (f *field) readTags(use Use) error {
 func (f *field) readTag(spec tagSpec, of, items kinds) error {
 	text, ok := f.source.Tag.Lookup(spec.name)
 	if !ok {
-		// Lookup also misses a tag whose quoting is wrong, as in pattern:"\d", and a constraint must not vanish.
-		if strings.Contains(" "+string(f.source.Tag), " "+spec.name+`:"`) {
-			return errors.New("the struct tag is malformed; a backslash in it must be doubled")
-		}
 		return nil
 	}
 	keywords := &f.own
