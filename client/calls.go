@@ -69,7 +69,12 @@ func (c *Client) CallTool(ctx context.Context, name string, args any, options ..
 	if err != nil {
 		return nil, err
 	}
-	return result, c.checkOutput(ctx, name, result.StructuredContent, result.IsError)
+	return result, c.CheckOutput(ctx, name, result)
+}
+
+// CheckOutput is the check that CallTool makes, for a result that came another way.
+func (c *Client) CheckOutput(ctx context.Context, tool string, result *mcp.ToolResult) error {
+	return c.checkOutput(ctx, tool, result.StructuredContent, result.IsError)
 }
 
 func (c *Client) callTool(ctx context.Context, name string, args any, options []Options) (*mcp.Result, error) {

@@ -100,15 +100,20 @@ func Start(ctx context.Context, c *client.Client, name string, args any, options
 		return nil, err
 	}
 	if result.Complete() {
-		return &Task{Status: Completed, Result: wire.AppendResult(nil, result)}, nil
+		return &Task{Tool: name, Status: Completed, Result: wire.AppendResult(nil, result)}, nil
 	}
-	return decodeTask(result)
+	task, err := decodeTask(result)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", mcp.ErrOutcomeUnknown, err)
+	}
+	task.Tool = name
+	return task, nil
 }
 
 // Wait follows a task to its result, and answers its questions through c's
-// callbacks. To resume one, pass a Task that has only its ID. Unlike [Await], it
-// leaves the task running if ctx ends. A failed task gives its *mcp.Error, and a
-// cancelled one [ErrCancelled].
+// callbacks. To resume one, pass a Task that has only its ID and Tool. Unlike
+// [Await], it leaves the task running if ctx ends. A failed task gives its
+// *mcp.Error, and a cancelled one [ErrCancelled]. The result is checked as by c.CallTool.
 func Wait(ctx context.Context, c *client.Client, task *Task) (*mcp.ToolResult, error) {
 	last, err := waiterFor(c).wait(ctx, task)
 	if err != nil {
@@ -118,7 +123,11 @@ func Wait(ctx context.Context, c *client.Client, task *Task) (*mcp.ToolResult, e
 	if err != nil {
 		return nil, err
 	}
-	return mcp.DecodeResult[mcp.ToolResult](result)
+	decoded, err := mcp.DecodeResult[mcp.ToolResult](result)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", client.ErrInvalidOutput, err)
+	}
+	return decoded, c.CheckOutput(ctx, task.Tool, decoded)
 }
 
 // Get returns the present state of a task.

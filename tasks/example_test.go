@@ -54,7 +54,7 @@ func ExampleWait() {
 		log.Fatal(err)
 	}
 	saved := task.ID // enough to resume in another process
-	result, err := tasks.Wait(ctx, c, &tasks.Task{ID: saved})
+	result, err := tasks.Wait(ctx, c, &tasks.Task{ID: saved, Tool: "print_report"})
 	if err != nil {
 		log.Fatal(err)
 	}

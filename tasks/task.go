@@ -44,7 +44,9 @@ func (s Status) Done() bool { return s == Completed || s == Failed || s == Cance
 // A Task is the state of a call at one moment. Its ID is all that is needed to
 // come back to it, from any process with the same credentials.
 type Task struct {
-	ID                   string
+	ID string
+	// Tool is set by [Start], and is not sent. With it, [Wait] checks the result.
+	Tool                 string
 	Status               Status
 	StatusMessage        string
 	CreatedAt, UpdatedAt time.Time

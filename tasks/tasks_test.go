@@ -1,6 +1,7 @@
 package tasks_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -188,6 +189,27 @@ func TestErrors(t *testing.T) {
 		for method, params := range map[string]string{"tasks/get": `{"taskId":"A"}`, mcp.MethodListen: `{"notifications":{"taskIds":["A"]}}`} {
 			_, err := c.Handle(t.Context(), &mcp.Request{Method: method, Extra: jsontext.Value(params), Notify: func(mcp.Notification) {}})
 			wantCode(t, err, mcp.CodeMissingCapability, tasks.Extension)
+		}
+	})
+}
+
+func TestWaitChecksTheOutput(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newReplica(t, nil, tasks.Config{})
+		c := awaiting(t, mcp.HandlerFunc(func(ctx context.Context, req *mcp.Request) (*mcp.Result, error) {
+			result, err := r.Handle(ctx, req)
+			if err == nil && req.Method == "tasks/get" {
+				result = &mcp.Result{Type: result.Type, Body: bytes.ReplaceAll(result.Body, []byte(`{"text":"done"}`), []byte(`{"text":1}`))}
+			}
+			return result, err
+		}))
+		for _, err := range c.Tools(t.Context()) {
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
+		if result, err := tasks.Wait(t.Context(), c, start(t, c, "work", 1)); result == nil || !errors.Is(err, client.ErrInvalidOutput) {
+			t.Errorf("got %+v, %v, want the result and ErrInvalidOutput", result, err)
 		}
 	})
 }
