@@ -75,8 +75,12 @@ func openMessage(dst []byte, id mcp.ID) object {
 }
 
 // oneLine blanks the line breaks in message[start:], which in valid JSON can
-// only be white space from a raw value.
+// only be white space from a raw value. It also replaces a raw value's invalid
+// UTF-8, over which a strict peer would drop the connection.
 func oneLine(message []byte, start int) []byte {
+	if valid := jsonx.ValidText(message[start:]); len(valid) != len(message)-start {
+		message = append(message[:start], valid...)
+	}
 	for _, lineBreak := range []byte("\n\r") {
 		for rest := message[start:]; ; {
 			i := bytes.IndexByte(rest, lineBreak)

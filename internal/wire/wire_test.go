@@ -11,6 +11,7 @@ import (
 	"testing/iotest"
 	"testing/synctest"
 	"time"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -33,6 +34,7 @@ func FuzzParse(f *testing.F) {
 		`{"jsonrpc":"2.0","id":"","method":"m","params":{"cursor":"","requestState":"","inputResponses":{"b":{},"a\"":1}}}`,
 		`{"result":{"_meta":{"io.modelcontextprotocol/serverInfo":{},"a":1},"ttlMs":1e99,"cacheScope":"odd","resultType":7,"k":[]},"id":2.0}`,
 		`{"id":null,"error":{"code":-1,"message":"m","data":[]}}`, `{"id":1,"error":"text"}`, `{"id":1,"result":null}`,
+		"{\"id\":1,\"result\":{\"a\":\"\xff\"}}", "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"m\",\"params\":{\"arguments\":{\"\xc3\":1}}}",
 		"\ufeff" + `{"jsonrpc":"2.0","method":"n","params":null}`, `[]`, `{`, `{"params":{"_meta":{"progressToken"`, ``,
 	} {
 		f.Add([]byte(seed))
@@ -50,7 +52,7 @@ func FuzzParse(f *testing.F) {
 			t.Fatal("it is not JSON, and was accepted")
 		}
 		written := encode(&first)
-		if failure := wire.Parse(written, jsonx.MaxDepth+1, &second); failure != nil || bytes.ContainsAny(written, "\r\n") {
+		if failure := wire.Parse(written, jsonx.MaxDepth+1, &second); failure != nil || bytes.ContainsAny(written, "\r\n") || !utf8.Valid(written) {
 			t.Fatalf("%q: %v", written, failure)
 		}
 		if again := encode(&second); !bytes.Equal(again, written) {
