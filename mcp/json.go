@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -51,15 +50,7 @@ func closeObject(dst []byte, extra jsontext.Value) ([]byte, error) {
 			return nil, errors.New("field Extra is not a JSON object")
 		}
 	}
-	return append(appendMembers(dst, validUTF8(extra)), '}'), nil
-}
-
-// validUTF8 replaces the odd bytes in the strings of a raw value, as encoding any other string does.
-func validUTF8(raw []byte) []byte {
-	if utf8.Valid(raw) {
-		return raw
-	}
-	return bytes.ToValidUTF8(raw, []byte(string(utf8.RuneError)))
+	return append(appendMembers(dst, jsonx.ValidText(extra)), '}'), nil
 }
 
 func decodeString(value []byte) (string, error) {

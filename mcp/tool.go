@@ -109,7 +109,7 @@ func (t *ToolResult) encode(r *Result) error {
 		if err := jsonx.Check(t.StructuredContent); err != nil {
 			return fmt.Errorf("structured content: %w", err)
 		}
-		body = append(append(body, `,"structuredContent":`...), validUTF8(t.StructuredContent)...)
+		body = append(append(body, `,"structuredContent":`...), jsonx.ValidText(t.StructuredContent)...)
 	}
 	if t.IsError {
 		body = append(body, `,"isError":true`...)
