@@ -35,6 +35,9 @@ type Config struct {
 	// otherwise the share of it that the missing servers make up: a twentieth
 	// for one server in twenty. The default is 8 seconds.
 	Patience time.Duration
+	// ShortLived gives every server all of Patience. It is for a program that
+	// exits after one Snapshot, and so would never hear from a slow starter.
+	ShortLived bool
 }
 
 // A State says where a server's tools stand.
@@ -63,6 +66,7 @@ type Status struct {
 // A Host holds connections to many servers. It is safe for concurrent use.
 type Host struct {
 	patience time.Duration
+	share    time.Duration // what a server gets that is not known to work
 	members  []*member
 	closed   <-chan struct{}
 	cancel   context.CancelFunc
@@ -90,6 +94,9 @@ func New(servers []Server, config Config) (*Host, error) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	h := &Host{patience: cmp.Or(config.Patience, 8*time.Second), closed: ctx.Done(), cancel: cancel, changed: make(chan struct{}), outdated: true}
+	if h.share = h.patience; !config.ShortLived {
+		h.share /= time.Duration(max(len(servers), 1))
+	}
 	h.members = make([]*member, len(servers))
 	var loading sync.WaitGroup
 	for i, s := range servers {
@@ -210,7 +217,7 @@ func (h *Host) timeLeft(start time.Time) (wait time.Duration, bounded bool) {
 		if m.awaited() && m.state == Stale {
 			wait += h.patience
 		} else if m.awaited() {
-			wait += h.patience / time.Duration(len(h.members))
+			wait += h.share
 		}
 	}
 	if h.answered.After(start) {

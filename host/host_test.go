@@ -183,6 +183,13 @@ func TestSlowAndDeadServersHoldUpNobodyAndComeBack(t *testing.T) {
 	})
 }
 
+func TestAShortLivedHostWaitsForASlowStarter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		quick, slow := host.Server{Name: "a", Handler: newServer("a", "t")}, host.Server{Name: "b", Handler: delayed(newServer("b", "t"), 7*time.Second)}
+		wantEqual(t, names(must(open(t, host.Config{ShortLived: true}, quick, slow).Snapshot(t.Context()))), "a__t", "b__t")
+	})
+}
+
 func TestALoneSlowServerIsWaitedFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := open(t, host.Config{}, host.Server{Name: "s", Handler: delayed(newServer("s", "t"), 30*time.Second)})

@@ -114,7 +114,7 @@ func (m *member) fetch(ctx context.Context, policy client.CachePolicy) (catalog.
 // recall reads what was persisted, without touching the server.
 func (m *member) recall(ctx context.Context) {
 	var e excuse
-	m.excused = m.dir != "" && diskcache.Load(m.dir, m.excuseName(), &e) && e.Patience >= m.host.patience && time.Since(e.At) < excuseTTL
+	m.excused = m.dir != "" && diskcache.Load(m.dir, m.excuseName(), &e) && e.Patience >= m.host.share && time.Since(e.At) < excuseTTL
 	m.login = m.identity()
 	list, err := m.fetch(ctx, client.CachedOrStale)
 	switch {
@@ -205,7 +205,7 @@ func (m *member) awaited() bool { return (m.state == Starting || m.state == Stal
 
 func (m *member) excuse() {
 	if m.excused = true; m.dir != "" {
-		m.report(diskcache.Save(m.dir, m.excuseName(), &excuse{time.Now(), m.host.patience}))
+		m.report(diskcache.Save(m.dir, m.excuseName(), &excuse{time.Now(), m.host.share}))
 	}
 }
 

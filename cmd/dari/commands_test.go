@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/dari-mcp/dari/internal/cli/measure"
 	"github.com/dari-mcp/dari/internal/jsonx"
@@ -129,7 +130,21 @@ func TestASilentServerCostsOnlyItsOwnTools(t *testing.T) {
 		<-r.Context().Done()
 	}))
 	path := sh.save("mcp.json", fmt.Sprintf(`{"mcpServers":{"shop":{"url":%q},"silent":{"url":%q}}}`, s.URL, silent))
-	sh.run(0, "tools", "--config", path, "--wait", "0s").prints("shop__order").says(`"silent" has not answered`)
+	sh.run(0, "tools", "--config", path, "--wait", "2s").prints("shop__order").says(`"silent" has not answered`)
+	sh.run(0, "tools", "--config", path, "--wait", "2s").prints("shop__order").says(`"silent" has not answered`).omits("waiting for")
+	sh.run(0, "__complete", "call", "--config", path, "shop", "or").prints("order\n")
+}
+
+func TestASlowStarterIsInTheMergedList(t *testing.T) {
+	sh, s := newShell(t), serveShop(t, server.Config{})
+	entries := fmt.Sprintf(`"slow":{"url":%q}`, serveHTTP(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		time.Sleep(500 * time.Millisecond)
+		s.ServeHTTP(w, r)
+	})))
+	for i := range 19 {
+		entries += fmt.Sprintf(`,"quick%d":{"url":%q}`, i, s.URL)
+	}
+	sh.run(0, "tools", "--config", sh.save("mcp.json", `{"mcpServers":{`+entries+`}}`)).prints("slow__order").omits("warning")
 }
 
 func TestCompletionContactsNoServer(t *testing.T) {

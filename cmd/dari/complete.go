@@ -9,7 +9,6 @@ import (
 	"github.com/dari-mcp/dari/client"
 	"github.com/dari-mcp/dari/internal/cli/display"
 	"github.com/dari-mcp/dari/internal/cli/input"
-	"github.com/dari-mcp/dari/mcp"
 )
 
 func completeFlag(cmd *cobra.Command, name string, values ...string) {
@@ -46,8 +45,7 @@ func (a *app) remembered(cmd *cobra.Command, args []string) (words []string) {
 	if err != nil {
 		return nil
 	}
-	// Lists are remembered under the capabilities that a session declares.
-	t.config.Capabilities.Elicitation = &mcp.ElicitationCapability{Form: []byte("{}"), URL: []byte("{}")}
+	t.config.Capabilities = sessionCapabilities
 	c, err := client.New(t.target, t.config)
 	if err != nil {
 		return nil

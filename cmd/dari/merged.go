@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -31,35 +31,41 @@ func (a *app) mergedTools(ctx context.Context) (*host.Snapshot, error) {
 	}
 	logger := config.Logger
 	config.Logger = nil // the host would log the failures that reportStatus prints
-	h, err := host.New(servers, host.Config{Client: config, NoPersist: a.flags.noCache, Configure: func(s host.Server, c *client.Config) {
-		c.Logger, c.Stderr = logger, a.childStderr(s.Name)
-	}})
+	config.Capabilities = sessionCapabilities
+	h, err := host.New(servers, host.Config{
+		Client: config, NoPersist: a.flags.noCache, ShortLived: true, Patience: max(a.flags.wait, time.Nanosecond),
+		Configure: func(s host.Server, c *client.Config) { c.Logger, c.Stderr = logger, a.childStderr(s.Name) },
+	})
 	if err != nil {
 		return nil, err
 	}
 	defer h.Close()
-	if err := awaitServers(ctx, h, a.flags.wait); err != nil {
+	announcement := time.AfterFunc(time.Second, func() { a.announceWait(h) })
+	_, err = h.Snapshot(ctx)
+	announcement.Stop()
+	a.stderr.ClearStatus()
+	if err != nil {
 		return nil, err
 	}
-	err = a.reportStatus(h.Status())
+	err = a.reportStatus(h.Status()) // first, so that the list has every server that it calls ready
 	return h.Current(), err
 }
 
 func (a *app) addWaitFlag(cmd *cobra.Command) {
-	cmd.Flags().DurationVar(&a.flags.wait, "wait", 10*time.Second, "how long a slow server of the config file is waited for")
+	cmd.Flags().DurationVar(&a.flags.wait, "wait", 10*time.Second, "how long to wait for a server of the config file after the others have answered")
 }
 
-// awaitServers outwaits a host's own patience. A host that runs on takes a slow
-// server in later; a command that left it out would do so on every run.
-func awaitServers(ctx context.Context, h *host.Host, wait time.Duration) error {
-	pending := func(s host.Status) bool { return s.State != host.Ready && s.Err == nil }
-	deadline := time.Now().Add(wait)
-	_, err := h.Snapshot(ctx)
-	for err == nil && time.Now().Before(deadline) && slices.ContainsFunc(h.Status(), pending) {
-		time.Sleep(10 * time.Millisecond)
-		err = ctx.Err()
+// announceWait says which servers the command is still waiting for.
+func (a *app) announceWait(h *host.Host) {
+	var names []string
+	for _, s := range h.Status() {
+		if s.State == host.Starting || s.State == host.Stale {
+			names = append(names, s.Server)
+		}
 	}
-	return err
+	if names != nil && !a.flags.quiet {
+		a.stderr.Status("waiting for " + strings.Join(names, ", ") + "; --wait sets how long")
+	}
 }
 
 // reportStatus fails only if no server is ready.
@@ -70,7 +76,7 @@ func (a *app) reportStatus(statuses []host.Status) error {
 		case s.State == host.Ready:
 			ready = true
 		case s.Err == nil:
-			a.warnf("server %q has not answered, so its tools are missing or out of date; --wait gives it longer", s.Server)
+			a.warnf("server %q has not answered, so its tools are missing or out of date; give it longer with --wait %s", s.Server, 3*max(a.flags.wait, 10*time.Second))
 		default:
 			a.warnf("%v", s.Err)
 			if exitStatus(s.Err) == exitUnauthorized {

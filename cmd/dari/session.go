@@ -21,6 +21,10 @@ import (
 	"github.com/dari-mcp/dari/tasks"
 )
 
+// sessionCapabilities are what a session's callbacks declare. A server's lists
+// may depend on them, and are remembered under them.
+var sessionCapabilities = mcp.ClientCapabilities{Elicitation: &mcp.ElicitationCapability{Form: []byte("{}"), URL: []byte("{}")}}
+
 // A session is one command's connection to its target.
 type session struct {
 	*app
