@@ -1,12 +1,14 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"github.com/dari-mcp/dari/internal/cli/measure"
+	"github.com/dari-mcp/dari/mcp"
 )
 
 func (a *app) benchCommand() *cobra.Command {
@@ -30,6 +32,9 @@ measured too. TOOL really runs, over a hundred times by default.`,
 			}
 			cfg.Target, cfg.Client, cfg.Tool, cfg.Arguments = t.target, t.config, call.name, call.arguments
 			report, err := measure.Run(cmd.Context(), cfg)
+			if failure, ok := errors.AsType[*mcp.Error](err); ok && failure.Code == mcp.CodeMissingCapability {
+				return usagef("bench answers no questions, and %s asks one: name another tool", call.name)
+			}
 			if err != nil {
 				return err
 			}

@@ -25,6 +25,8 @@ type toolCall struct {
 	arguments jsontext.Value
 }
 
+func (c *toolCall) needsList() bool { return c.arguments == nil || c.pairs != nil }
+
 func addArgsFlag(cmd *cobra.Command) {
 	cmd.Flags().String("args", "", "the arguments as a `JSON` object, @FILE, or - for stdin")
 }
@@ -75,7 +77,7 @@ func (s *session) prepare(ctx context.Context, call *toolCall) error {
 	if !s.entry.Allows(call.name) {
 		return usagef("%s filters out the tool %q of %s: change that entry to call it", s.configPath(), call.name, s.entry.Name)
 	}
-	if call.arguments != nil && call.pairs == nil {
+	if !call.needsList() {
 		return nil
 	}
 	tools, err := s.tools(ctx)
@@ -145,7 +147,15 @@ Questions become a form on a terminal. In a script, give --answer.`,
 			if err != nil {
 				return err
 			}
-			return a.withServer(cmd.Context(), args[0], func(ctx context.Context, s *session) error { return s.call(ctx, call) })
+			t, err := a.resolve(args[0])
+			if err != nil {
+				return err
+			}
+			if t.entry.Command != "" && !call.needsList() {
+				// Were the call its first message, a program that fails to start would seem to have lost it.
+				t.config.Cache.Off = true
+			}
+			return a.withTarget(cmd.Context(), t, func(ctx context.Context, s *session) error { return s.call(ctx, call) })
 		},
 	}
 	addArgsFlag(cmd)

@@ -61,6 +61,8 @@ func TestExitStatuses(t *testing.T) {
 		{1, "dari tools", []string{"call", s.URL, "ordre", "--args", "{}"}},
 		{1, "text", []string{"call", s.URL, "order"}},
 		{1, "dari resources", []string{"read", s.URL, "shop://absent"}},
+		{1, "--mode auto", []string{"tools", serveShop(t, server.Config{ModernOnly: true}).URL, "--mode", "legacy"}},
+		{2, "negative", []string{"tools", s.URL, "--timeout", "-1s"}},
 		{2, "unknown command", []string{"cal"}},
 		{2, "unknown flag", []string{"tools", s.URL, "--jsno"}},
 		{2, "TOOL is missing", []string{"call", s.URL}},
@@ -82,6 +84,13 @@ func TestExitStatuses(t *testing.T) {
 		sh.run(c.status, c.args...).is("").says(c.says)
 	}
 	sh.run(1, "call", s.URL, "fail", "--json").prints(`"isError":true`)
+}
+
+func TestARememberedProgramThatNoLongerStartsIsUnreachable(t *testing.T) {
+	sh, call := newShell(t), []string{"call", shopCommand(), "order", "--args", `{"text":"x"}`}
+	sh.run(0, "tools", shopCommand())
+	sh.save("crash", "")
+	sh.run(4, call...).says("exit status 7").omits("may have run")
 }
 
 func TestNothingIsConfirmedUnasked(t *testing.T) {

@@ -76,6 +76,9 @@ func TestSecretsStayOutOfTracesAndErrors(t *testing.T) {
 	for _, o := range []output{
 		sh.run(0, "call", withSecrets, "order", "text=x", "password=sesame-in-pair", "--trace", "-H", "X-Mine: sesame-in-header"),
 		sh.run(0, "call", s.URL, "order", "--args", `{"text":"x","password":"sesame-in-json"}`, "--trace"),
+		sh.run(0, "call", s.URL, "order", "text=x", "password=sesame-é", "--trace").omits("base64"),
+		sh.run(4, "tools", serveHTTP(t, http.NotFoundHandler())+"/sesame4Key7In9Path", "--trace"),
+		sh.run(4, "tools", shopCommand("crash", "--workspace", "sesame4Key7In9Flag"), "--trace"),
 		sh.run(0, "doctor", withSecrets, "--trace", "-H", "Authorization: Bearer sesame-in-header"),
 		sh.run(4, "tools", shopCommand("crash", "--api-key", "sesame-in-flag"), "--trace"),
 		sh.run(4, "tools", "http://me:sesame-in-user@"+testenv.FreeAddr(t)+"/?x=sesame-in-query", "--trace"),
@@ -150,6 +153,8 @@ func TestASlowStarterIsInTheMergedList(t *testing.T) {
 func TestCompletionContactsNoServer(t *testing.T) {
 	sh, s := newShell(t), serveShop(t, server.Config{})
 	sh.run(0, "completion", "bash").prints("__start_dari")
+	sh.run(2, "completion", "tcsh").is("")
+	sh.run(2, "completion").is("")
 	sh.run(0, "__complete", "call", s.URL, "").omits("order")
 	sh.run(0, "tools", s.URL)
 	s.seen()
@@ -191,6 +196,7 @@ func TestBench(t *testing.T) {
 		t.Errorf("latency is %+v", l)
 	}
 	sh.run(1, "bench", s.URL, "fail").says("sold out")
+	sh.run(2, "bench", s.URL, "close_shop").says("answers no questions")
 	sh.run(0, "bench", serveShop(t, server.Config{ModernOnly: true}).URL, "--runs", "1").prints("legacy\t-\t-\t", "auto\t2026-07-28\t2\t")
 }
 

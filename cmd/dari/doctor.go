@@ -64,6 +64,7 @@ func (a *app) doctorConfig(cmd *cobra.Command, args []string, flags doctorFlags)
 	}
 	if flags.replica != "" {
 		replica, _ := input.ParseTarget(flags.replica)
+		a.secrets.AddKeys(replica.URL)
 		if cfg.Replica = replica.URL; cfg.Replica == "" {
 			return cfg, usagef("--replica takes a URL, such as http://localhost:8081/mcp")
 		}

@@ -66,10 +66,15 @@ func exitStatus(err error) int {
 		return exitInterrupted
 	case errors.Is(err, mcp.ErrUnauthorized):
 		return exitUnauthorized
-	case errors.Is(err, client.ErrUnreachable):
+	case errors.Is(err, client.ErrUnreachable) && !refusesVersion(err):
 		return exitUnreachable
 	}
 	return exitFailed
+}
+
+func refusesVersion(err error) bool {
+	failure, ok := errors.AsType[*mcp.Error](err)
+	return ok && failure.Code == mcp.CodeUnsupportedVersion
 }
 
 // advice returns a line that says what to do about a failure to use a server, or "".
@@ -81,6 +86,8 @@ func (a *app) advice(err error) string {
 		return "\n`dari tools`, `dari resources` and `dari prompts` show what the server takes."
 	case isAnswer && failure.Code == mcp.CodeMissingCapability:
 		return "\ndari answers forms and URLs, but has no model to sample and no roots: call this from a host."
+	case refusesVersion(err):
+		return "\n--mode auto agrees on any version that both sides speak."
 	case errors.Is(err, mcp.ErrUnauthorized) && a.ownCredential:
 		return "\nCheck the Authorization header, or leave it out and sign in with `dari login TARGET`."
 	case errors.Is(err, mcp.ErrOutcomeUnknown):

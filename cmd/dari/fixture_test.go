@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 		os.Exit(m.Run())
 	}
 	fmt.Fprintln(os.Stderr, "starting", hostile, os.Args[1:], os.Getenv("SHOP_TOKEN"))
-	if slices.Contains(os.Args, "crash") {
+	if _, err := os.Stat("crash"); err == nil || slices.Contains(os.Args, "crash") {
 		os.Exit(7)
 	}
 	if err := newShop(server.Config{}).ServeStdio(context.Background()); err != nil {

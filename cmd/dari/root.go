@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -36,10 +37,10 @@ func (a *app) rootCommand() *cobra.Command {
 		Example: `  dari tools localhost:8080/mcp
   dari call "go run ./examples/bookshop" search_books query=dune
   dari doctor https://example.com/mcp`,
-		Version:          readBuild().Version,
-		SilenceErrors:    true,
-		SilenceUsage:     true,
-		PersistentPreRun: a.start,
+		Version:           readBuild().Version,
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: a.start,
 	}
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.flags.config, "config", "", "a host's config `FILE`, whose servers can be named (default $DARI_CONFIG)")
@@ -74,21 +75,29 @@ func (a *app) rootCommand() *cobra.Command {
 		a.benchCommand(),
 		a.versionCommand(),
 	)
+	root.InitDefaultCompletionCmd()
 	for _, cmd := range root.Commands() {
 		if strings.Contains(cmd.Use, "TARGET") {
 			cmd.ValidArgsFunction = a.complete
+		} else if cmd.Name() == "completion" { // which would print its help for a shell to run
+			cmd.Args = cobra.ArbitraryArgs
+			cmd.RunE = func(*cobra.Command, []string) error { return usagef("name a shell: bash, zsh, fish or powershell") }
 		}
 	}
 	return root
 }
 
-func (a *app) start(cmd *cobra.Command, _ []string) {
+func (a *app) start(cmd *cobra.Command, _ []string) error {
+	if a.flags.timeout < 0 {
+		return errors.New("--timeout is negative")
+	}
 	a.running = true
 	if a.flags.timeout > 0 {
 		ctx, cancel := context.WithTimeout(cmd.Context(), a.flags.timeout)
 		context.AfterFunc(ctx, cancel)
 		cmd.SetContext(ctx)
 	}
+	return nil
 }
 
 // arguments checks the positional arguments against the command's Use line, where

@@ -32,13 +32,17 @@ type session struct {
 	client *client.Client
 }
 
-// withServer connects to a TARGET for the length of run. A question that cannot
-// be answered ends the session, whatever the server would make of that.
+// withServer connects to a TARGET for the length of run.
 func (a *app) withServer(ctx context.Context, text string, run func(context.Context, *session) error) error {
 	t, err := a.resolve(text)
 	if err != nil {
 		return err
 	}
+	return a.withTarget(ctx, t, run)
+}
+
+// withTarget ends the session at a question that cannot be answered, whatever the server would make of that.
+func (a *app) withTarget(ctx context.Context, t *target, run func(context.Context, *session) error) error {
 	asker, err := form.New(a.flags.answers, a.terminal(), a.stderr)
 	if err != nil {
 		return usagef("%w", err)
@@ -107,7 +111,7 @@ func (a *app) following() client.Options {
 		Log: func(m mcp.LogMessage) {
 			text, ok := jsonx.Unquote(m.Data)
 			if !ok {
-				text = display.HideMembers(string(m.Data))
+				text = display.HideInJSON(string(m.Data))
 			}
 			a.stderr.Print(display.Span{Style: display.Dim, Text: display.Line(string(m.Level)) + ": "}, display.Span{Text: text + "\n"})
 		},

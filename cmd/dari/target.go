@@ -95,7 +95,9 @@ func (a *app) locate(text string) (host.Server, error) {
 
 func (a *app) loadConfig() ([]host.Server, error) {
 	servers, err := host.Load(a.configPath())
-	if err != nil {
+	if err != nil && a.flags.config == "" {
+		return nil, usagef("DARI_CONFIG: %w", err)
+	} else if err != nil {
 		return nil, usagef("%w", err)
 	}
 	for _, s := range servers {
@@ -105,9 +107,14 @@ func (a *app) loadConfig() ([]host.Server, error) {
 }
 
 func (a *app) hideSecretsOf(s host.Server) {
-	a.secrets.AddArguments(append([]string{s.URL}, s.Args...))
+	words := append([]string{s.URL}, s.Args...)
+	a.secrets.AddArguments(words)
 	for name, value := range s.Env {
 		a.secrets.AddSettings(name + "=" + value)
+		words = append(words, value)
+	}
+	for _, word := range words {
+		a.secrets.AddKeys(word)
 	}
 	a.hideHeader(s.Header)
 }
@@ -144,12 +151,19 @@ func (a *app) clientConfig() (client.Config, error) {
 		config.Logger = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: &a.logLevel, ReplaceAttr: withoutTime}))
 	}
 	if a.flags.trace {
-		config.Trace = func(event client.TraceEvent) {
-			event.Message = []byte(display.HideMembers(string(event.Message)))
-			a.stderr.Print(display.Span{Style: display.Dim, Text: event.String()}, display.Span{Text: "\n"})
-		}
+		config.Trace = a.trace
 	}
 	return config, nil
+}
+
+func (a *app) trace(event client.TraceEvent) {
+	event.Message, event.Header = []byte(display.HideInJSON(string(event.Message))), event.Header.Clone()
+	for name := range event.Header {
+		if display.SecretName(name) { // such as Mcp-Param-Password
+			event.Header[name] = []string{display.Hidden}
+		}
+	}
+	a.stderr.Print(display.Span{Style: display.Dim, Text: event.String()}, display.Span{Text: "\n"})
 }
 
 func withoutTime(_ []string, attr slog.Attr) slog.Attr {

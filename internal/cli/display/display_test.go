@@ -1,6 +1,7 @@
 package display_test
 
 import (
+	"cmp"
 	"strings"
 	"testing"
 	"unicode"
@@ -53,8 +54,30 @@ func TestSecrets(t *testing.T) {
 	}
 }
 
-func TestHideMembers(t *testing.T) {
-	got := display.HideMembers(`{"password": "a\"b","progressToken":7,"maxTokens":9,"idempotency_key":"k","auth":{"apiKey":123},"requestState":"s"}`)
+func TestKeysAreKnownByTheirLooks(t *testing.T) {
+	for text, want := range map[string]string{
+		"https://a1b2c3d4e5f6a7b8.example/s/Zk3xQ9vB7mN2pL5r/mcp?k=4f0c9a1e-77b2-4d3a": "https://a1b2c3d4e5f6a7b8.example/s/[hidden]/mcp?k=[hidden]",
+		"--workspace=ntn_59a7c1d02b3e4f68":                                             "--workspace=[hidden]",
+		"@modelcontextprotocol/server-filesystem@2025.8.21 /home/reader/MyProjects2":   "",
+	} {
+		var secrets display.Secrets
+		secrets.AddKeys(text)
+		if got := secrets.Hide(text); got != cmp.Or(want, text) {
+			t.Errorf("%s became %s", text, got)
+		}
+	}
+}
+
+func TestSecretsWithinAString(t *testing.T) {
+	text := jsonx.AppendQuote(nil, `{"token":"a\"b\\","user":"me"} ghp_abcdefghijklmnopqrst, task-abcdefghijklmnopqrst`)
+	want := `{"text":"{\"token\":\"[hidden]\",\"user\":\"me\"} [hidden], task-abcdefghijklmnopqrst"}`
+	if got := display.HideInJSON(`{"text":` + string(text) + `}`); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestHideInJSON(t *testing.T) {
+	got := display.HideInJSON(`{"password": "a\"b","progressToken":7,"maxTokens":9,"idempotency_key":"k","auth":{"apiKey":123},"requestState":"s"}`)
 	want := `{"password": "[hidden]","progressToken":7,"maxTokens":9,"idempotency_key":"k","auth":{"apiKey":"[hidden]"},"requestState":"[hidden]"}`
 	if got != want {
 		t.Errorf("got %s, want %s", got, want)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode"
 
 	"github.com/dari-mcp/dari/internal/jsonx"
 )
@@ -25,6 +26,14 @@ var (
 	jsonMember = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`"([\w./-]+)"\s*:\s*("(?:[^"\\]|\\.)*"|-?\d[\d.]*)`)
 	})
+	// quotedMember is a member of JSON within a JSON string, as in the text that repeats a structured result.
+	quotedMember = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`\\"([\w./-]+)\\"\s*:\s*(\\"(?:[^"\\]|\\[^"\\]|\\\\\\?.)*\\"|-?\d[\d.]*)`)
+	})
+	// knownToken is a JWT, or a key with its issuer's prefix.
+	knownToken = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`\b(eyJ[\w-]+\.[\w-]+\.|Bearer |gh[opsur]_|github_pat_|glpat-|sk[-_]|xox[a-z]-|AKIA|AIza)[\w+/.-]{16,}`)
+	})
 	urlPassword = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`://[^/\s:@]*:([^/\s@]+)@`) })
 )
 
@@ -33,14 +42,19 @@ func SecretName(name string) bool {
 	return name != "progressToken" && secretName().MatchString(name)
 }
 
-// HideMembers hides the values of the members of a JSON text that have a [SecretName].
-func HideMembers(json string) string {
-	return jsonMember().ReplaceAllStringFunc(json, func(member string) string {
-		parts := jsonMember().FindStringSubmatch(member)
+// HideInJSON hides the members of a JSON text that have a [SecretName], and tokens of a known shape.
+func HideInJSON(json string) string {
+	json = hideMembers(hideMembers(json, jsonMember(), `"`), quotedMember(), `\"`)
+	return knownToken().ReplaceAllLiteralString(json, Hidden)
+}
+
+func hideMembers(json string, pattern *regexp.Regexp, quote string) string {
+	return pattern.ReplaceAllStringFunc(json, func(member string) string {
+		parts := pattern.FindStringSubmatch(member)
 		if !SecretName(parts[1]) {
 			return member
 		}
-		return strings.TrimSuffix(member, parts[2]) + `"` + Hidden + `"`
+		return strings.TrimSuffix(member, parts[2]) + quote + Hidden + quote
 	})
 }
 
@@ -89,6 +103,32 @@ func (s *Secrets) AddArguments(args []string) {
 			s.AddSettings(args[i-1] + "=" + arg)
 		}
 	}
+}
+
+// AddKeys hides the words of a URL, argument or variable that look generated, whatever they are called.
+func (s *Secrets) AddKeys(text string) {
+	if u, err := url.Parse(text); err == nil && u.Host != "" {
+		text = u.User.String() + u.RequestURI()
+	}
+	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(` /\:?&=,;@"'`, r) }) {
+		if generated(word) {
+			s.Add(word)
+		}
+	}
+}
+
+// generated reports a long word that keeps changing between digits, small letters and capitals, as no name does.
+func generated(word string) bool {
+	const minLength, minChanges = 16, 5
+	changes := 0
+	for i := 1; i < len(word); i++ {
+		before, after := rune(word[i-1]), rune(word[i])
+		if unicode.IsLetter(before) && unicode.IsDigit(after) || unicode.IsDigit(before) && unicode.IsLetter(after) ||
+			unicode.IsLower(before) && unicode.IsUpper(after) {
+			changes++
+		}
+	}
+	return len(word) >= minLength && changes >= minChanges
 }
 
 // AddMembers hides the strings that have a [SecretName] in a JSON object, or in the objects inside it.
