@@ -40,6 +40,9 @@ linters:
   exclusions:
     presets:
       - std-error-handling # Close, Flush, prints and os.Remove
+    rules:
+      - linters: [staticcheck] # it does not know this option of json/v2
+        text: "unknown `embed` tag option"
 
 formatters:
   enable:
