@@ -153,7 +153,7 @@ func (t *streamable) deliver(call *call, data []byte, status int) {
 
 func (r *router) readError(err error) *mishap {
 	if _, tooLarge := errors.AsType[*wire.TooLargeError](err); tooLarge || errors.Is(err, sse.ErrTooLarge) {
-		return &mishap{unreadable, fmt.Errorf("the server sent a message larger than Limits.MessageBytes, %d", r.c.config.Limits.MessageBytes)}
+		return &mishap{unreadable, fmt.Errorf("%w; see Limits.MessageBytes", &wire.TooLargeError{Limit: r.c.config.Limits.MessageBytes})}
 	}
 	return &mishap{broken, fmt.Errorf("the server's stream ended early: %w", err)}
 }

@@ -104,14 +104,18 @@ func (t *run) sync(end *outcome, beating bool) bool {
 	}
 	rec, err := write(end)
 	if end != nil && (errors.Is(err, store.ErrFull) || errors.Is(err, errUnencodable)) {
-		r.log.Error("the outcome of a task could not be kept", "name", t.inner.Name, "error", err)
-		rec, err = write(failure(errResultLost))
+		cause := err
+		if rec, err = write(failure(errResultLost)); err == nil {
+			r.log.Error("the outcome of a task could not be kept", "name", t.inner.Name, "error", cause)
+		}
 	}
 	return t.follow(rec, err, asked)
 }
 
 // follow passes on to the handler what others have written.
 func (t *run) follow(rec *record, err error, asked *round) (done bool) {
+	warned := t.behind
+	t.behind = err != nil
 	switch {
 	case errors.Is(err, store.ErrNotFound):
 		t.stop(fmt.Errorf("the task's record is lost: %w", err))
@@ -119,7 +123,9 @@ func (t *run) follow(rec *record, err error, asked *round) (done bool) {
 	case errors.Is(err, errUnencodable):
 		t.stop(err)
 	case err != nil:
-		t.runner.log.Warn("a task's record is out of date, and will be tried again", "name", t.inner.Name, "error", err)
+		if !warned {
+			t.runner.log.Warn("a task's record is out of date, and will be tried again", "name", t.inner.Name, "error", err)
+		}
 	case rec.Task.Status == Cancelled:
 		t.stop(ErrCancelled)
 		return true

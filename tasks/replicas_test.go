@@ -3,6 +3,7 @@ package tasks_test
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/dari-mcp/dari/client"
 	"github.com/dari-mcp/dari/internal/testenv"
 	"github.com/dari-mcp/dari/mcp"
+	"github.com/dari-mcp/dari/server"
 	"github.com/dari-mcp/dari/store"
 	"github.com/dari-mcp/dari/store/redisstore"
 	"github.com/dari-mcp/dari/tasks"
@@ -117,6 +119,22 @@ func TestTaskOutlivesOutagesOfTheStore(t *testing.T) {
 		wantStatus(t, p.clients[1], task.ID, tasks.Completed)
 		if runs := p.replicas[0].runs.Load(); runs != 1 {
 			t.Errorf("the tool ran %d times", runs)
+		}
+	})
+}
+
+func TestAnOutageIsLoggedOnceForEachTask(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		shared := &link{Store: store.NewMemory(store.MemoryConfig{})}
+		s := server.New(server.Config{Name: "jobs", Store: shared, StateKeys: [][]byte{make([]byte, 32)}, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+		tasks.AddTool(tasks.Enable(s, tasks.Config{}), server.Tool{Name: "work"}, tasks.Optional, new(replica).work)
+		start(t, awaiting(t, s), "work", 60)
+		shared.cut.Store(true)
+		time.Sleep(30 * time.Second)
+		shared.cut.Store(false)
+		if err := s.Shutdown(t.Context()); err != nil || strings.Count(log.String(), "out of date") != 1 {
+			t.Errorf("%v, with the log:\n%s", err, &log)
 		}
 	})
 }

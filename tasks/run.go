@@ -45,6 +45,7 @@ type run struct {
 	woken     chan struct{}
 	result    *mcp.Result
 	err       error
+	behind    bool // the last attempt to keep the record failed
 
 	mu      sync.Mutex
 	message string

@@ -214,6 +214,25 @@ func TestWaitChecksTheOutput(t *testing.T) {
 	})
 }
 
+func TestResultPastTheClientsLimitIsNotFetchedAgain(t *testing.T) {
+	var tooLarge int
+	count := func(next mcp.Handler) mcp.Handler {
+		return mcp.HandlerFunc(func(ctx context.Context, req *mcp.Request) (*mcp.Result, error) {
+			result, err := next.Handle(ctx, req)
+			if err != nil {
+				tooLarge++
+			}
+			return result, err
+		})
+	}
+	web := httptest.NewServer(newReplica(t, nil, tasks.Config{}))
+	t.Cleanup(web.Close)
+	c := connect(t, client.URL(web.URL), client.Config{Limits: client.Limits{MessageBytes: 1 << 16}, Middleware: []mcp.Middleware{tasks.Await(nil), count}})
+	if _, err := c.CallTool(t.Context(), "large", nil); tooLarge != 1 || !strings.Contains(fmt.Sprint(err), "Limits.MessageBytes") {
+		t.Errorf("after %d failed polls: %v", tooLarge, err)
+	}
+}
+
 func TestProgressBecomesTheStatusMessage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var messages []string

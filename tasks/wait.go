@@ -12,6 +12,7 @@ import (
 
 	"github.com/dari-mcp/dari/client"
 	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/internal/wire"
 	"github.com/dari-mcp/dari/mcp"
 )
 
@@ -127,7 +128,8 @@ func transient(err error) bool {
 	if answer, ok := errors.AsType[*mcp.Error](err); ok {
 		return answer.Code == mcp.CodeUnavailable
 	}
-	return !errors.Is(err, mcp.ErrUnauthorized) && !errors.Is(err, client.ErrClosed)
+	_, tooLarge := errors.AsType[*wire.TooLargeError](err)
+	return !tooLarge && !errors.Is(err, mcp.ErrUnauthorized) && !errors.Is(err, client.ErrClosed)
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
