@@ -63,7 +63,8 @@ func leaves(f *fault, found []*fault) []*fault {
 	return found
 }
 
-// nearestBranches returns the alternatives that take the value's type or, if none does, one fault that lists the types.
+// nearestBranches returns the alternatives that take the value's type, and its tag if
+// it has one. If none takes the type, it returns one fault that lists the types.
 func nearestBranches(f *fault) (near []*fault) {
 	var types kind.Type
 	for _, branch := range f.Causes {
@@ -82,7 +83,24 @@ func nearestBranches(f *fault) (near []*fault) {
 		types.Want = slices.Compact(types.Want)
 		return []*fault{{InstanceLocation: f.InstanceLocation, ErrorKind: &types}}
 	}
+	otherTag := func(branch *fault) bool { return hasWrongConstant(branch, len(f.InstanceLocation)+1) }
+	if meant := slices.DeleteFunc(slices.Clone(near), otherTag); len(meant) > 0 {
+		return meant
+	}
 	return near
+}
+
+// hasWrongConstant reports whether f faults a member, at the given depth, that may have only one value.
+func hasWrongConstant(f *fault, depth int) bool {
+	switch k := f.ErrorKind.(type) {
+	case *kind.Const:
+		return len(f.InstanceLocation) == depth
+	case *kind.Enum:
+		return len(f.InstanceLocation) == depth && len(k.Want) == 1
+	case *kind.Schema, *kind.Group, *kind.Reference, *kind.AllOf:
+		return slices.ContainsFunc(f.Causes, func(cause *fault) bool { return hasWrongConstant(cause, depth) })
+	}
+	return false
 }
 
 // wording is the library's own, except where that would repeat a string or round a number.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"regexp/syntax"
+	"strings"
 	"sync"
 	"time"
 
@@ -55,7 +56,8 @@ func (ps *patterns) compile(source string) (*pattern, error) {
 }
 
 func compilePattern(source string) (*pattern, error) {
-	parsed, err := syntax.Parse(source, syntax.Perl)
+	translated := translate(source)
+	parsed, err := syntax.Parse(translated, syntax.Perl)
 	if err != nil {
 		re, err := regexp2.Compile(source, regexp2.ECMAScript|regexp2.Unicode)
 		if err != nil {
@@ -68,8 +70,42 @@ func compilePattern(source string) (*pattern, error) {
 	if err != nil {
 		return nil, err
 	}
-	re, err := regexp.Compile(source)
+	re, err := regexp.Compile(translated)
 	return &pattern{source: source, linear: re, instructions: len(program.Inst)}, err
+}
+
+// JavaScript's \s and \S, as members of a class. Each starts and ends with a class, so that a hyphen beside it makes no range.
+const (
+	spaces    = `\s\v\x{feff}\p{Z}`
+	nonSpaces = `\w\x00-\x08\x0e-\x1f!-\x{9f}\x{a1}-\x{167f}\x{1681}-\x{1fff}\x{200b}-\x{2027}\x{202a}-\x{202e}` +
+		`\x{2030}-\x{205e}\x{2060}-\x{2fff}\x{3001}-\x{fefe}\x{ff00}-\x{10ffff}\w`
+)
+
+var patternToken = regexp.MustCompile(`\\[pP]\{(Script|sc|General_Category|gc)=|\\.|\[:\^?\w+:\]|\[\^?\]?|\]`)
+
+// translate respells, for Go's engine, JavaScript's white space and its long form of \p.
+func translate(source string) string {
+	inClass := false
+	return patternToken.ReplaceAllStringFunc(source, func(token string) string {
+		switch {
+		case token == `\s` || token == `\S`:
+			members := map[string]string{`\s`: spaces, `\S`: nonSpaces}[token]
+			if inClass {
+				return members
+			}
+			return "[" + members + "]"
+		case token[0] == '\\':
+			if strings.Contains(token, "p{") || strings.Contains(token, "P{") {
+				return token[:len(`\p{`)]
+			}
+		case strings.HasPrefix(token, "[:"):
+		case inClass:
+			inClass = !strings.HasSuffix(token, "]")
+		default:
+			inClass = token[0] == '['
+		}
+		return token
+	})
 }
 
 // cost is the most that a linear match of text can take, in units of the given number of instructions.

@@ -18,6 +18,7 @@ import (
 type pieceJudge struct {
 	validator *validator
 	nodes     map[*rule]*jsonschema.Schema
+	timeLeft  time.Duration // for the library
 	// undecided is set once a piece has had no verdict.
 	undecided bool
 }
@@ -32,7 +33,7 @@ func (v *validator) validatePieces(s *Schema, raw []byte) error {
 	}
 	judge := pieceJudge{validator: v, nodes: map[*rule]*jsonschema.Schema{}}
 	judge.pair(s, s.raw, "")
-	v.deadline = time.Now().Add(maxLibraryTime * time.Duration(1+len(raw)>>20))
+	judge.timeLeft = maxLibraryTime * time.Duration(1+len(raw)>>20)
 	c := checker{Scanner: jsonx.Scan(raw, jsonx.MaxDepth), data: raw, budget: budgetFor(raw), pieces: &judge}
 	switch {
 	case c.value(s.rule):
@@ -81,8 +82,9 @@ func (j *pieceJudge) allows(c *checker, r *rule) bool {
 		return false
 	}
 	allowance := min(c.budget, maxLibrarySteps)
-	v.budget = allowance
+	v.budget, v.deadline = allowance, time.Now().Add(j.timeLeft)
 	err := v.run(node, raw)
+	j.timeLeft = time.Until(v.deadline)
 	c.budget -= allowance - v.budget + budget(len(raw)/8)
 	if errors.Is(err, errTooCostly) {
 		c.budget = -1

@@ -33,11 +33,25 @@ func TestValidate(t *testing.T) {
 		{`{"anyOf":[{"type":"string","maxLength":1},{"type":"null"}]}`, `"다리"`, "maxLength: got 2, want 1"},
 		{`{"pattern":"^(?!\\.)[a-z.\\u00e9]+$"}`, `"é.a"`, ""},
 		{`{"pattern":"^(?!\\.)[a-z.]+$"}`, `".a"`, "does not match"},
+		{`{"pattern":"^\\s[\\s-x]+\\S[^\\S][[:alpha:]\\s]\\\\s$"}`, `"\u3000\u00a0-x다\ufeff\u000b\\s"`, ""},
+		{`{"pattern":"[\\S]|\\S"}`, `"\u00a0\u2028"`, "does not match"},
+		{`{"pattern":"^\\p{Script=Hangul}+\\P{gc=L}$"}`, `"다리1"`, ""},
+		{`{"oneOf":[{"properties":{"is":{"const":"cat"}}},{"properties":{"is":{"const":"dog"}},"required":["bark"]}],"not":false}`, `{"is":"cow"}`, "must be 'cat'"},
 		{`{"additionalProperties":{"type":"null"}}`, `{"a\nb":1}`, `["a\nb"]: got number`},
 		{`{}`, `{"a":{"b":1,"b":1}}`, "a.b: given more than once"},
 		{`true`, strings.Repeat("[", 200), "nested too deeply"},
 	} {
 		wantError(t, compile(t, c[0]).Validate([]byte(c[1])), c[2])
+	}
+}
+
+func TestFaultsComeFromTheAlternativeThatWasMeant(t *testing.T) {
+	s := compile(t, `{"oneOf":[{"$ref":"#/$defs/cat"},{"properties":{"is":{"const":"dog"}},"required":["bark"]}],
+		"$defs":{"cat":{"properties":{"is":{"enum":["cat"]}},"required":["purr"]}}}`)
+	for raw, want := range map[string]string{`{"is":"dog"}`: "missing property 'bark'", `{"is":"cat"}`: "missing property 'purr'"} {
+		if err := s.Validate([]byte(raw)); fmt.Sprint(err) != want {
+			t.Errorf("Validate(%s) = %v, want %s", raw, err, want)
+		}
 	}
 }
 
