@@ -32,6 +32,8 @@ type careless struct {
 	tools   func(call int64, r *http.Request) string
 	hint    string
 	refusal string
+	// signature follows each state, and is never checked.
+	signature string
 	// holdsListen keeps the acknowledgement back, as a buffering proxy would.
 	holdsListen bool
 	calls       atomic.Int64
@@ -54,7 +56,7 @@ func (c *careless) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 		answer = `"result":{"resultType":"complete",` + c.hint + `"tools":[` + tools + `]}`
 	case mcp.MethodCallTool:
-		answer = unsealedRound(&m)
+		answer = unsealedRound(&m, c.signature)
 	case mcp.MethodListen:
 		if c.holdsListen {
 			<-r.Context().Done()
@@ -65,13 +67,14 @@ func (c *careless) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // unsealedRound refuses a state that is not Base64 JSON with its one key, which is no proof against editing its value.
-func unsealedRound(m *wire.Message) string {
+func unsealedRound(m *wire.Message, signature string) string {
 	const key = "a_key_so_long_that_it_spans_the_middle"
 	if m.RequestState == nil {
-		state := base64.StdEncoding.EncodeToString([]byte(`{"` + key + `":"repository"}`))
+		state := base64.StdEncoding.EncodeToString([]byte(`{"`+key+`":"repository"}`)) + signature
 		return `"result":{"resultType":"input_required","requestState":"` + state + `","inputRequests":{"q":{"method":"elicitation/create","params":{}}}}`
 	}
-	if plain, err := base64.StdEncoding.DecodeString(*m.RequestState); err != nil || jsonx.Check(plain) != nil || jsonx.Member(plain, key) == nil {
+	payload, _, _ := strings.Cut(*m.RequestState, ".")
+	if plain, err := base64.StdEncoding.DecodeString(payload); err != nil || jsonx.Check(plain) != nil || jsonx.Member(plain, key) == nil {
 		return `"error":{"code":-32602,"message":"bad state"}`
 	}
 	return `"result":{"resultType":"complete","content":[]}`
@@ -148,8 +151,13 @@ func TestFaults(t *testing.T) {
 			&careless{tools: always(`{"name":"a.b","inputSchema":{"type":"object","properties":{"x":{"type":"array"}}}},` + toolB + "," + toolB)},
 			doctor.Config{}, []string{`tool-names fail "a.b"`, "tool-names fail twice", "tool-schemas warn items"},
 		},
-		"keyed":    {&careless{tools: always(toolB)}, doctor.Config{}, []string{"idempotency pass"}},
-		"buffered": {&careless{holdsListen: true}, doctor.Config{}, []string{"sse-buffering fail no answer"}},
+		"one malformed tool": {
+			&careless{tools: always(`{"name":5},` + toolB)}, doctor.Config{}, []string{"tool-names pass", "tool-schemas fail tool 1", "idempotency pass"},
+		},
+		"no schema":           {&careless{tools: always(`{"name":"a"}`)}, doctor.Config{}, []string{"tool-schemas fail"}},
+		"unchecked signature": {&careless{signature: ".c2lnbmF0dXJl"}, doctor.Config{Tool: "a"}, []string{"request-state fail accepted"}},
+		"keyed":               {&careless{tools: always(toolB)}, doctor.Config{}, []string{"idempotency pass"}},
+		"buffered":            {&careless{holdsListen: true}, doctor.Config{}, []string{"sse-buffering fail no answer"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			web := httptest.NewServer(c.server)

@@ -138,8 +138,11 @@ func (e *exam) firstRound(ctx context.Context, c *client.Client) (*mcp.Request, 
 	return &retry, Finding{}
 }
 
-// forgeries returns edits of a state. An edit at random may only break its
-// syntax, so a state that is JSON, plain or in Base64, also gets one that keeps it.
+// padding is how many of a signature's last characters may carry no bits.
+const padding = 5
+
+// forgeries returns edits of a state. One in the middle may only break its syntax, so another
+// is near the end, where a signature would be, and keeps a state that is JSON, plain or in Base64, valid.
 func forgeries(state string) []string {
 	forged := []string{alter(state, len(state)/2)}
 	if jsonx.Check([]byte(state)) == nil {
@@ -150,12 +153,12 @@ func forgeries(state string) []string {
 			return append(forged, encoding.EncodeToString([]byte(alterValue(string(plain)))))
 		}
 	}
-	return forged
+	return append(forged, alter(state, max(len(state)-padding, 0)))
 }
 
 // alterValue edits a JSON text as late as it can while it stays JSON.
 func alterValue(json string) string {
-	const tries, padding = 64, 5 // the last characters of a signature may be padding bits
+	const tries = 64
 	for i := max(len(json)-padding, 0); i >= max(len(json)-tries, 0); i-- {
 		if edited := alter(json, i); jsonx.Check([]byte(edited)) == nil {
 			return edited

@@ -11,19 +11,21 @@ import (
 
 var modelAPIs = []host.API{host.Anthropic, host.OpenAI, host.Gemini}
 
-func (e *exam) withTools(check func([]mcp.Tool) Finding) Finding {
+// decodeTools returns the tools that can be read, and what is wrong with each of the rest.
+func (e *exam) decodeTools() (tools []mcp.Tool, malformed []string) {
 	l, _ := e.tools()
-	if len(l.items) == 0 {
-		return skip("there are no tools")
-	}
-	tools := make([]mcp.Tool, len(l.items))
 	for i, item := range l.items {
-		if err := jsonx.Unmarshal(item, &tools[i]); err != nil {
-			return found(Fail, "Make each tool fit the protocol's schema.", "tool %d of the list is malformed: %s", i+1, excerpt(err.Error()))
+		var tool mcp.Tool
+		if err := jsonx.Unmarshal(item, &tool); err != nil {
+			malformed = append(malformed, fmt.Sprintf("tool %d of the list is malformed: %s", i+1, excerpt(err.Error())))
+		} else {
+			tools = append(tools, tool)
 		}
 	}
-	return check(tools)
+	return tools, malformed
 }
+
+var needsTools = skip("there are no tools")
 
 // refusals returns each reason for which an API would refuse a tool, with those that would.
 func refusals(tool mcp.Tool) (reasons []string, refusers map[string][]string) {
@@ -40,6 +42,9 @@ func refusals(tool mcp.Tool) (reasons []string, refusers map[string][]string) {
 }
 
 func toolNames(tools []mcp.Tool) Finding {
+	if tools == nil {
+		return needsTools
+	}
 	var problems []string
 	seen := map[string]bool{}
 	for _, tool := range tools {
@@ -67,22 +72,36 @@ func toolNames(tools []mcp.Tool) Finding {
 	return pass("every name suits Anthropic, OpenAI and Gemini (%d in all)", len(tools))
 }
 
-func toolSchemas(tools []mcp.Tool) Finding {
-	var problems []string
+func toolSchemas(tools []mcp.Tool, malformed []string) Finding {
+	const fix = "Make each input schema a plain object, with one type a node, properties on every object and items on every array. " +
+		"A host that passes these on unchanged has its whole request refused."
+	fatal, partial := malformed, []string(nil)
 	for _, tool := range tools {
 		reasons, refusers := refusals(mcp.Tool{Name: "valid", InputSchema: tool.InputSchema})
 		for _, reason := range reasons {
-			problems = append(problems, fmt.Sprintf("%s (%s)", excerpt(tool.Name+": "+reason), strings.Join(refusers[reason], ", ")))
+			problem := fmt.Sprintf("%s (%s)", excerpt(tool.Name+": "+reason), strings.Join(refusers[reason], ", "))
+			if len(refusers[reason]) == len(modelAPIs) {
+				fatal = append(fatal, problem)
+			} else {
+				partial = append(partial, problem)
+			}
 		}
 	}
-	if problems != nil {
-		return found(Warn, "Make each input schema a plain object, with one type a node, properties on every object and items on every array. "+
-			"A host that passes these on unchanged has its whole request refused.", "%s", some(problems))
+	switch {
+	case fatal != nil:
+		return found(Fail, fix, "%s", some(append(fatal, partial...)))
+	case partial != nil:
+		return found(Warn, fix, "%s", some(partial))
+	case tools == nil:
+		return needsTools
 	}
 	return pass("every input schema suits Anthropic, OpenAI and Gemini")
 }
 
 func idempotency(tools []mcp.Tool) Finding {
+	if tools == nil {
+		return needsTools
+	}
 	var exposed []string
 	for _, tool := range tools {
 		if !tool.Annotations.Repeatable() && !keyed(&tool) {
