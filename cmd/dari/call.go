@@ -143,6 +143,9 @@ Questions become a form on a terminal. In a script, give --answer.`,
   dari call "go run ./examples/repotools" delete_repo name=old --answer ok=true`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if server, tool, merged := strings.Cut(args[0], "__"); merged && a.configPath() != "" && strings.Contains(args[1], "=") {
+				return usagef("TOOL is missing; for a tool of the merged list, write the two names apart: dari call %s %s", server, tool)
+			}
 			call, err := a.parseCall(cmd, args[1:])
 			if err != nil {
 				return err

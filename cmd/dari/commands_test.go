@@ -111,6 +111,7 @@ func TestConfig(t *testing.T) {
 	sh.run(2, "call", "local", "wait").says("filters out")
 	sh.run(0, "info", "remote").prints("2025-11-25 (legacy)")
 	sh.run(0, "info", "remote", "--mode", "auto").prints("2026-07-28 (modern)")
+	sh.run(2, "call", "local__order", "text=x").says("dari call local order")
 	sh.run(2, "tools", "remoet").says(`did you mean "remote"?`)
 	sh.run(2, "tools", "unset").says("DARI_TEST_UNSET")
 	sh.run(2, "tools", "--header", "A: b").says("every server")
@@ -197,7 +198,7 @@ func TestBench(t *testing.T) {
 	}
 	sh.run(1, "bench", s.URL, "fail").says("sold out")
 	sh.run(2, "bench", s.URL, "close_shop").says("answers no questions")
-	sh.run(0, "bench", serveShop(t, server.Config{ModernOnly: true}).URL, "--runs", "1").prints("legacy\t-\t-\t", "auto\t2026-07-28\t2\t")
+	sh.run(0, "bench", serveShop(t, server.Config{ModernOnly: true}).URL, "--runs", "1").prints("legacy\t-\t-\trefused: ", "auto\t2026-07-28\t2\t")
 }
 
 func TestVersion(t *testing.T) {

@@ -2,6 +2,7 @@ package main_test
 
 import (
 	"fmt"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"strings"
@@ -111,11 +112,20 @@ func TestCtrlCCancelsTheCall(t *testing.T) {
 
 func TestTerminalTables(t *testing.T) {
 	sh, s := newShell(t), serveShop(t, server.Config{})
-	sh.open("tools", s.URL).exits(0).prints("\x1b[1mNAME        ARGUMENTS", "\norder       text [count]")
+	sh.open("tools", s.URL).exits(0).prints("\x1b[1mNAME        ARGUMENTS  DESCRIPTION", "\norder       text [count] [tags] [password]  a")
+	sh.open("info", s.URL).exits(0).prints("io.modelcontextprotocol/tasks")
 	sh.open("read", s.URL, "shop://photos/1", "--raw").exits(0).prints("3 bytes").omits("\x00")
 	sh.open("read", s.URL, "shop://sign", "--raw").exits(0).prints(`a\x1b[2J`)
 	sh.env = []string{"NO_COLOR=1"}
 	sh.open("tools", s.URL).exits(0).prints("NAME").omits("\x1b")
+}
+
+func TestWatchSaysWhenItLosesTheServer(t *testing.T) {
+	web := httptest.NewServer(newShop(server.Config{}))
+	defer web.Close()
+	term := newShell(t).open("watch", web.URL+"/mcp").await("watching")
+	web.CloseClientConnections()
+	term.await("listening again").await("tools  changed").press(ctrlC).exits(0)
 }
 
 func TestWatch(t *testing.T) {

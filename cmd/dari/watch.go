@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -28,6 +29,7 @@ func (a *app) watchCommand() *cobra.Command {
 }
 
 func watch(ctx context.Context, s *session, uris []string) error {
+	s.logLevel.Set(slog.LevelInfo) // where the client says that the stream has dropped
 	listener, err := s.client.Listen(ctx, mcp.Subscription{Tools: true, Prompts: true, Resources: true, URIs: uris})
 	if err != nil {
 		return err

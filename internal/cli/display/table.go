@@ -12,8 +12,8 @@ const (
 	minLastColumn = 20
 )
 
-// Table prints rows. A terminal gets the header, if any, aligned columns and a
-// last column cut to its width; anything else gets whole cells between tabs.
+// Table prints rows. A terminal gets aligned columns and the header, if any, under which
+// the last column is cut to its width; anything else gets whole cells between tabs.
 func (p *Printer) Table(header []string, rows [][]string) {
 	headed := p.Terminal() && header != nil && len(rows) > 0
 	if headed {
@@ -25,13 +25,15 @@ func (p *Printer) Table(header []string, rows [][]string) {
 		for column, cell := range row {
 			cell = Line(p.hide(cell))
 			cells[i] = append(cells[i], cell)
-			widths[column] = max(widths[column], columns(cell))
+			if n := columns(cell); n <= p.width/(2+min(column, 1)) { // a longer cell pushes only its own row aside
+				widths[column] = max(widths[column], n)
+			}
 		}
 	}
 	for i, row := range cells {
 		line := Span{Text: strings.Join(row, "\t")}
 		if p.Terminal() {
-			line.Text = p.align(row, widths)
+			line.Text = p.align(row, widths, headed)
 		}
 		if headed && i == 0 {
 			line.Style = Bold
@@ -40,15 +42,16 @@ func (p *Printer) Table(header []string, rows [][]string) {
 	}
 }
 
-func (p *Printer) align(row []string, widths map[int]int) string {
-	var line strings.Builder
-	room := p.width
+func (p *Printer) align(row []string, widths map[int]int, cut bool) string {
+	var line string
 	for column, cell := range row[:len(row)-1] {
-		line.WriteString(cell + strings.Repeat(" ", widths[column]-columns(cell)+columnGap))
-		room -= widths[column] + columnGap
+		line += cell + strings.Repeat(" ", max(widths[column]-columns(cell), 0)+columnGap)
 	}
-	line.WriteString(truncate(row[len(row)-1], max(room, minLastColumn)))
-	return strings.TrimRight(line.String(), " ")
+	last := row[len(row)-1]
+	if cut {
+		last = truncate(last, max(p.width-columns(line), minLastColumn))
+	}
+	return strings.TrimRight(line+last, " ")
 }
 
 func truncate(text string, room int) string {

@@ -4,6 +4,7 @@ package measure
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -138,6 +139,9 @@ func (b *bench) medianStart(ctx context.Context, cfg client.Config) Start {
 	var runs []Start
 	for range b.Runs {
 		run, err := b.start(ctx, cfg)
+		if refusal, ok := errors.AsType[*mcp.Error](err); ok {
+			return Start{Problem: "refused: " + refusal.Message}
+		}
 		if err != nil {
 			return Start{Problem: err.Error()}
 		}
