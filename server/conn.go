@@ -79,7 +79,7 @@ func (c *conn) readLines(in *wire.LineReader) error {
 			c.receive(c.ctx, line)
 		} else if tooLarge, ok := errors.AsType[*wire.TooLargeError](err); ok {
 			m := wire.Message{Request: mcp.Request{ID: tooLarge.ID, Method: tooLarge.Method}}
-			c.unreadable(&m, messageTooLarge(tooLarge))
+			c.unreadable(&m, nil, messageTooLarge(tooLarge))
 		} else if errors.Is(err, io.EOF) || errors.Is(err, io.ErrClosedPipe) {
 			break
 		} else {
@@ -103,7 +103,7 @@ func (c *conn) receive(ctx context.Context, data []byte) {
 	}
 	x := &exchange{out: c.out}
 	if failure := wire.Parse(data, s.config.Limits.Depth, &x.msg); failure != nil {
-		c.unreadable(&x.msg, failure)
+		c.unreadable(&x.msg, data, failure)
 		return
 	}
 	if !x.msg.IsRequest() {
@@ -144,8 +144,8 @@ func (c *conn) admit(method string) (*gauge, *mcp.Error) {
 
 // unreadable answers a message that could not be parsed, unless it was itself
 // the answer to a question, which then fails.
-func (c *conn) unreadable(m *wire.Message, failure *mcp.Error) {
-	if m.Method == "" && c.deliver(&wire.Message{Request: mcp.Request{ID: m.ID}, Error: failure}) {
+func (c *conn) unreadable(m *wire.Message, data []byte, failure *mcp.Error) {
+	if c.deliver(&wire.Message{Request: mcp.Request{ID: answerID(m, data)}, Error: failure}) {
 		return
 	}
 	_ = c.out.SendResponse(c.ctx, m.ID, mcp.Result{}, failure)

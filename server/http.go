@@ -18,7 +18,7 @@ func (s *Server) serveEndpoint(w http.ResponseWriter, r *http.Request) {
 	if !s.guard(w, r) {
 		return
 	}
-	inSession := !s.config.ModernOnly && headerValue(r.Header, wire.HeaderSession) != ""
+	inSession := s.sessionID(r) != ""
 	switch {
 	case r.Method == http.MethodPost:
 		s.post(w, r, inSession)
@@ -33,8 +33,16 @@ func (s *Server) serveEndpoint(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// sessionID returns "" for a request that is in no session.
+func (s *Server) sessionID(r *http.Request) string {
+	if s.config.ModernOnly {
+		return ""
+	}
+	return headerValue(r.Header, wire.HeaderSession)
+}
+
 func (s *Server) post(w http.ResponseWriter, r *http.Request, inSession bool) {
-	body, ok := s.readBody(w, r)
+	body, ok := s.readBody(w, r, s.sessionID(r))
 	if !ok {
 		return
 	}
@@ -44,6 +52,7 @@ func (s *Server) post(w http.ResponseWriter, r *http.Request, inSession bool) {
 	}
 	x := &exchange{Context: r.Context()}
 	if failure := wire.Parse(body, s.config.Limits.Depth, &x.msg); failure != nil {
+		s.failQuestion(r.Context(), s.sessionID(r), answerID(&x.msg, body), failure)
 		refuseHTTP(w, http.StatusBadRequest, x.msg.ID, failure)
 		return
 	}
@@ -73,7 +82,7 @@ func (s *Server) answerHTTP(out *reply, x *exchange) {
 	out.startKeepAlive(!x.quiet)
 	result, failure := s.answer(x)
 	if x.cancel != nil && !x.peer.end(x) {
-		out.abandon()
+		out.abandon(true)
 		return
 	}
 	out.finish(failure, func(dst []byte) []byte { return wire.AppendResponse(dst, x.msg.ID, &result, failure) })
@@ -96,7 +105,7 @@ func modernStatus(failure *mcp.Error) int {
 }
 
 // readBody returns a POST's message, or answers why it cannot.
-func (s *Server) readBody(w http.ResponseWriter, r *http.Request) ([]byte, bool) {
+func (s *Server) readBody(w http.ResponseWriter, r *http.Request, session string) ([]byte, bool) {
 	if contentType := headerValue(r.Header, "Content-Type"); contentType != typeJSON {
 		if mediaType, _, _ := mime.ParseMediaType(contentType); mediaType != typeJSON {
 			refuseHTTP(w, http.StatusUnsupportedMediaType, "", mcp.Errorf(mcp.CodeInvalidRequest, "Content-Type must be %s", typeJSON))
@@ -111,7 +120,7 @@ func (s *Server) readBody(w http.ResponseWriter, r *http.Request) ([]byte, bool)
 		return body, true
 	}
 	if tooLarge, ok := errors.AsType[*wire.TooLargeError](err); ok {
-		refuseHTTP(w, http.StatusRequestEntityTooLarge, "", messageTooLarge(tooLarge))
+		s.refuseTooLarge(w, r, session, tooLarge)
 	} else if errors.Is(err, os.ErrDeadlineExceeded) {
 		refuseHTTP(w, http.StatusRequestTimeout, "",
 			mcp.Errorf(mcp.CodeInvalidRequest, "The request's body took more than %v to arrive (Limits.ReadTime)", limits.ReadTime))

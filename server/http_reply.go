@@ -236,14 +236,18 @@ func (out *reply) explain(status int, failure *mcp.Error) {
 	}
 }
 
-// abandon ends the reply to a request that needs no answer.
-func (out *reply) abandon() {
+// abandon ends a reply that needs no answer. 202 is only for a body with no request.
+func (out *reply) abandon(request bool) {
 	out.mu.Lock()
 	defer out.mu.Unlock()
 	defer out.over()
-	if out.streaming {
+	switch {
+	case out.streaming:
 		out.replay.complete()
-	} else {
+	case request:
+		out.replay = nil // an event id would invite the client to resume
+		_ = out.flush(out.opening(nil))
+	default:
 		out.w.WriteHeader(http.StatusAccepted)
 	}
 }

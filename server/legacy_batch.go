@@ -44,6 +44,9 @@ func (s *Server) startBatch(ctx context.Context, p *peer, out outlet, quiet bool
 		x := &exchange{out: out, quiet: quiet}
 		if failure := wire.Parse(data, s.config.Limits.Depth, &x.msg); failure != nil {
 			answers[i] = wire.AppendResponse(nil, x.msg.ID, nil, failure)
+			if id := answerID(&x.msg, data); id != "" {
+				_ = s.relay(ctx, p, &wire.Message{Request: mcp.Request{ID: id}, Error: failure}, answers[i])
+			}
 			continue
 		}
 		if !x.msg.IsRequest() {
@@ -114,6 +117,6 @@ func (s *Server) postBatch(w http.ResponseWriter, r *http.Request, data []byte, 
 	if answers := s.startBatch(context.WithoutCancel(r.Context()), p, out, !streams, messages)(); answers != nil {
 		out.finish(nil, func(dst []byte) []byte { return append(dst, answers...) })
 	} else {
-		out.abandon()
+		out.abandon(false)
 	}
 }

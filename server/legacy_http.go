@@ -25,8 +25,14 @@ func legacyStatus(failure *mcp.Error) int {
 
 // findSession returns the peer of a request's session, or answers why it cannot.
 func (s *Server) findSession(w http.ResponseWriter, r *http.Request, id mcp.ID) *peer {
-	if version := mcp.Version(headerValue(r.Header, wire.HeaderVersion)); version != "" && !version.Legacy() && !version.Modern() {
+	switch version := mcp.Version(headerValue(r.Header, wire.HeaderVersion)); {
+	case version != "" && !version.Legacy() && !version.Modern():
 		refuseHTTP(w, http.StatusBadRequest, id, s.unsupportedVersion(version))
+		return nil
+	case version.Modern() && r.Method == http.MethodPost:
+		// An intermediary would trust its Mcp-* headers, which a session does not check.
+		refuseHTTP(w, http.StatusBadRequest, id, mcp.Errorf(mcp.CodeHeaderMismatch,
+			"Header mismatch: %s is %s, but the body does not name that version; send the one that initialize agreed", wire.HeaderVersion, version))
 		return nil
 	}
 	p, failure := s.sessionPeer(r.Context(), headerValue(r.Header, wire.HeaderSession))

@@ -105,8 +105,8 @@ func (s *Server) beginSession(ctx context.Context, x *exchange, state *session) 
 	if len(state.Client)+len(state.Capabilities) > maxHandshakeBytes {
 		return mcp.Errorf(mcp.CodeInvalidParams, "Invalid params: clientInfo and capabilities exceed %d bytes", maxHandshakeBytes)
 	}
-	if x.peer != nil {
-		x.peer.state.Store(state)
+	if x.peer != nil { // a stream; initialize in a batch has been refused
+		x.peer.restart(state)
 		return nil
 	}
 	p := new(peer)
@@ -116,6 +116,16 @@ func (s *Server) beginSession(ctx context.Context, x *exchange, state *session) 
 	p.state.Store(state)
 	x.out.(*reply).setHeader(wire.HeaderSession, p.id)
 	return nil
+}
+
+// restart gives a stream a new session, which follows nothing of the last one's.
+func (p *peer) restart(state *session) {
+	p.updating.Lock()
+	defer p.updating.Unlock()
+	p.conn.feeding.Lock()
+	defer p.conn.feeding.Unlock()
+	p.replaceFeed(nil, nil)
+	p.state.Store(state)
 }
 
 // storeSession gives p an id, under which every replica can find state.
@@ -153,7 +163,7 @@ var errNoSession = mcp.Errorf(mcp.CodeInvalidRequest, "The session is unknown or
 // its principal it does not exist. known saves decoding it again.
 func (s *Server) loadSession(ctx context.Context, id string, known *session) (*session, *mcp.Error) {
 	const longestID = 64
-	if len(id) > longestID {
+	if id == "" || len(id) > longestID {
 		return nil, errNoSession
 	}
 	key := s.key("session", id)

@@ -92,12 +92,15 @@ func (s *Server) postToPipe(w http.ResponseWriter, r *http.Request) {
 		refuseSession(w, "", failure)
 		return
 	}
-	body, ok := s.readBody(w, r)
+	body, ok := s.readBody(w, r, id)
 	if !ok {
 		return
 	}
 	if err := jsonx.Check(wire.TrimBOM(body)); err != nil {
-		refuseHTTP(w, http.StatusBadRequest, "", mcp.Errorf(mcp.CodeParseError, "Parse error: %v", err))
+		m, failure := new(wire.Message), mcp.Errorf(mcp.CodeParseError, "Parse error: %v", err)
+		_ = wire.Parse(body, s.config.Limits.Depth, m) // as far as it goes
+		s.failQuestion(r.Context(), id, answerID(m, body), failure)
+		refuseHTTP(w, http.StatusBadRequest, "", failure)
 		return
 	}
 	if s.challengeForScopes(w, r, wire.TrimBOM(body)) {

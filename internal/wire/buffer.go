@@ -2,12 +2,9 @@ package wire
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"sync"
-
-	"github.com/dari-mcp/dari/mcp"
 )
 
 // maxRetained is the largest write buffer that is kept for reuse.
@@ -29,20 +26,6 @@ func (b *Buffer) Release() {
 	}
 }
 
-// A TooLargeError reports a message past the size limit.
-type TooLargeError struct {
-	Limit int
-	// ID is the message's id, if it could be found.
-	ID mcp.ID
-	// Method and Response say what the message is, if its start showed that.
-	Method   string
-	Response bool
-}
-
-func (e *TooLargeError) Error() string {
-	return fmt.Sprintf("the message is larger than the limit of %d bytes", e.Limit)
-}
-
 // ReadBody reads a whole HTTP body of at most limit bytes. length is its
 // Content-Length, or -1. Memory follows the bytes that have arrived, not the
 // length that the peer claims.
@@ -53,7 +36,9 @@ func ReadBody(body io.Reader, length int64, limit int) ([]byte, error) {
 	if length < 0 {
 		data, err := io.ReadAll(io.LimitReader(body, int64(limit)+1))
 		if len(data) > limit {
-			return nil, &TooLargeError{Limit: limit}
+			tooLarge := &TooLargeError{Limit: limit}
+			tooLarge.see(data)
+			return nil, tooLarge
 		}
 		return data, err
 	}

@@ -5,9 +5,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"slices"
-
-	"github.com/dari-mcp/dari/internal/jsonx"
 )
 
 // A LineReader splits a stream into messages, one a line.
@@ -55,25 +52,17 @@ func (r *LineReader) line() ([]byte, error) {
 	}
 }
 
-// skip discards the rest of a line that began with pieces, looking for the
-// message's id at both ends.
+// skip discards the rest of a line that began with pieces.
 func (r *LineReader) skip(pieces [][]byte, more bool) error {
-	var m Message
-	_ = Parse(bytes.Clone(pieces[0]), jsonx.MaxDepth, &m) // a prefix fails, but may yield the id first
-	var tail []byte
-	keep := func(piece []byte) {
-		tail = slices.Concat(tail[max(0, len(tail)-tailSize):], piece[max(0, len(piece)-tailSize):])
-	}
+	tooLarge := &TooLargeError{Limit: r.limit}
 	for _, piece := range pieces {
-		keep(piece)
+		tooLarge.see(piece)
 	}
 	for more {
 		piece, err := r.in.ReadSlice('\n')
 		more = errors.Is(err, bufio.ErrBufferFull)
-		keep(piece)
+		tooLarge.see(piece)
 	}
-	if m.ID == "" {
-		m.ID = TrailingID(tail)
-	}
-	return &TooLargeError{Limit: r.limit, ID: m.ID, Method: m.Method, Response: m.IsResponse()}
+	tooLarge.identify()
+	return tooLarge
 }
