@@ -44,8 +44,7 @@ type Read struct {
 }
 
 type resource struct {
-	template *uritemplate.Template // nil for a fixed URI
-	literals int                   // how much of the template is not variable
+	template *template // nil for a fixed URI
 	complete CompleteFunc
 	read     func(context.Context, Read) (*mcp.ReadResult, error)
 }
@@ -102,11 +101,9 @@ func newResourceEntry(r Resource) (e *entry[resource], err error) {
 		}.MarshalJSON()
 		return e, err
 	}
-	if e.item.template, err = uritemplate.New(r.URI); err != nil {
+	if e.item.template, err = newTemplate(r.URI); err != nil {
 		return nil, fmt.Errorf("URI: %w", err)
 	}
-	fixed, _ := e.item.template.Expand(nil)
-	e.item.literals = len(fixed)
 	e.encoded, err = mcp.ResourceTemplate{
 		URITemplate: r.URI, Name: r.Name, Title: r.Title, Description: r.Description, MIMEType: r.MIMEType,
 		Annotations: r.Annotations, Icons: r.Icons, Meta: r.Meta,
@@ -153,10 +150,10 @@ func (s *Server) resolve(ctx context.Context, uri string) (match *entry[resource
 		return nil, nil, false
 	}
 	for _, e := range s.templates.current().sorted {
-		if match != nil && e.item.literals <= match.item.literals {
+		if match != nil && e.item.template.literals <= match.item.template.literals {
 			continue
 		}
-		if matched := e.item.template.Match(uri); matched != nil {
+		if matched := e.item.template.match(uri); matched != nil {
 			match, values = e, matched
 		}
 	}
