@@ -10,6 +10,7 @@ import (
 
 	"github.com/dari-mcp/dari/internal/jsonx"
 	"github.com/dari-mcp/dari/internal/schema"
+	"github.com/dari-mcp/dari/internal/wire"
 	"github.com/dari-mcp/dari/mcp"
 )
 
@@ -52,8 +53,8 @@ func Ask[T any](ctx context.Context, key, message string) (T, error) {
 // pay. A nil error is consent to open the page, not proof that it was completed:
 // check that where the page records it.
 func AskURL(ctx context.Context, key, message, pageURL string) error {
-	if u, err := url.Parse(pageURL); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
-		return fmt.Errorf("question %q: the URL must be a web address", key)
+	if u, err := url.Parse(pageURL); err != nil || u.Host == "" || u.Scheme != "https" && (u.Scheme != "http" || !isLoopback(u.Hostname())) {
+		return fmt.Errorf("question %q: the URL must be an https one, or http on loopback", key)
 	}
 	params, err := jsonx.Marshal(&mcp.ElicitRequest{Mode: mcp.ElicitURL, Message: message, URL: pageURL})
 	if err != nil {
@@ -88,10 +89,14 @@ func elicit(ctx context.Context, key string, params []byte, accept func(content 
 }
 
 // Sample is Ask for a message from the client's model. To run tools that the
-// model uses, sample again under a new key.
+// model uses, sample again under a new key, with a result for each. IncludeContext
+// is left out for a client that has not declared that it honours it.
 func Sample(ctx context.Context, key string, req mcp.SamplingRequest) (*mcp.SamplingResult, error) {
 	if req.MaxTokens <= 0 {
 		return nil, fmt.Errorf("question %q: MaxTokens must be positive", key)
+	}
+	if err := wire.CheckConversation(req.Messages); err != nil {
+		return nil, fmt.Errorf("question %q: %w", key, err)
 	}
 	params, err := jsonx.Marshal(&req)
 	if err != nil {
@@ -158,12 +163,14 @@ func Remember[T any](ctx context.Context, key string, compute func() (T, error))
 // next round, Input returns the raw answers and state, which is sealed meanwhile.
 func RequestInput(ctx context.Context, questions map[string]mcp.InputRequest, state string) error {
 	return inDialogue(ctx, func(c *call, d *dialogue) error {
-		for _, q := range questions {
+		fitted := make(map[string]mcp.InputRequest, len(questions))
+		for key, q := range questions {
 			if err := supports(c.req, q); err != nil {
 				return err
 			}
+			fitted[key] = withoutUndeclaredContext(c.req, q)
 		}
-		return d.requestInput(questions, state)
+		return d.requestInput(fitted, state)
 	})
 }
 
@@ -176,6 +183,16 @@ func Input(ctx context.Context) (answers map[string]jsontext.Value, state string
 		return nil
 	})
 	return answers, state
+}
+
+// withoutUndeclaredContext drops includeContext in place of refusing the
+// question, since a client is free to ignore it anyway.
+func withoutUndeclaredContext(req *mcp.Request, q mcp.InputRequest) mcp.InputRequest {
+	if q.Method == mcp.MethodSample && jsonx.Check(q.Params) == nil &&
+		jsonx.Member(jsonx.Member(req.Meta.ClientCapabilities, "sampling"), "context") == nil {
+		q.Params = jsonx.With(q.Params, "includeContext", nil)
+	}
+	return q
 }
 
 // supports returns an ErrUnsupported unless the client declared what q needs.

@@ -73,7 +73,7 @@ func ask(ctx context.Context, key string, q mcp.InputRequest, read func(answer [
 			return err
 		}
 		if asked.Answer == nil {
-			d.put(key, q)
+			d.put(key, withoutUndeclaredContext(c.req, q))
 			return ErrPending
 		}
 		if err := read(asked.Answer); err != nil {

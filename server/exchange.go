@@ -107,7 +107,21 @@ func (s *Server) answer(x *exchange) (mcp.Result, *mcp.Error) {
 	if req.Method == mcp.MethodListen {
 		result.Meta = x.subscriptionMeta(result.Meta)
 	}
-	return result, failure
+	return result, withModernCode(failure)
+}
+
+// withModernCode replaces a code that MCP reserves but 2026-07-28 does not
+// define, such as one that a handler passes on from an older server.
+func withModernCode(failure *mcp.Error) *mcp.Error {
+	const lastReserved = -32099
+	switch {
+	case failure == nil:
+	case failure.Code == wire.CodeResourceNotFound:
+		return &mcp.Error{Code: mcp.CodeInvalidParams, Message: failure.Message, Data: failure.Data}
+	case failure.Code < mcp.CodeUnsupportedVersion && failure.Code >= lastReserved:
+		return &mcp.Error{Code: mcp.CodeInternalError, Message: failure.Error(), Data: failure.Data}
+	}
+	return failure
 }
 
 // Handle answers a request in-process. Meta may be left empty, which means the
@@ -133,6 +147,9 @@ func (s *Server) Handle(ctx context.Context, req *mcp.Request) (*mcp.Result, err
 // run passes a request through the middleware to the core.
 func (s *Server) run(x *exchange, req *mcp.Request) (mcp.Result, *mcp.Error) {
 	answer, err := s.recovering(x, s.handler, req)
+	if x.cancel != nil && x.Err() != nil {
+		s.config.Logger.DebugContext(x, "a request was cancelled", "method", req.Method, "cause", context.Cause(x))
+	}
 	if x.refusal != nil {
 		return mcp.Result{}, x.refusal
 	}

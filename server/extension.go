@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -39,13 +41,21 @@ type extensions struct {
 	shutdowns  []func(context.Context) error
 }
 
-// Extend adds an extension, before serving. It panics if its name or one of its
-// methods is taken by another.
+// extensionName is the syntax of a _meta key with a prefix.
+var extensionName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[A-Za-z]([A-Za-z\d-]*[A-Za-z\d])?(\.[A-Za-z]([A-Za-z\d-]*[A-Za-z\d])?)*/([A-Za-z\d]([\w.-]*[A-Za-z\d])?)?$`)
+})
+
+// Extend adds an extension, before serving. It panics if its name is malformed,
+// or if that or one of its methods is taken by another.
 func (s *Server) Extend(e Extension) {
 	s.extending.Lock()
 	defer s.extending.Unlock()
 	next := *s.extensions.Load()
 	if e.Name != "" {
+		if !extensionName().MatchString(e.Name) {
+			panic(fmt.Errorf(`server: extension %q: Name needs a prefix in reverse DNS form, as "com.example/audit" has`, e.Name))
+		}
 		if e.Settings == nil {
 			e.Settings = jsontext.Value(`{}`)
 		}

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -96,7 +97,11 @@ func (p *peer) deliver(m *wire.Message) bool {
 	}
 	x := p.calls[mcp.ID(jsonx.Member(m.Params, "requestId"))]
 	if x != nil {
-		x.cancel(errCancelled)
+		cause := errCancelled
+		if reason, _ := jsonx.Unquote(jsonx.Member(m.Params, "reason")); reason != "" {
+			cause = fmt.Errorf("%w: %.200q", errCancelled, reason)
+		}
+		x.cancel(cause)
 	}
 	return x != nil
 }

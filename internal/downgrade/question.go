@@ -10,10 +10,13 @@ import (
 )
 
 // Capabilities removes what a client declared but its version has no messages
-// for, and what only the stateless era defines.
+// for, and what only the stateless era defines. Before 2025-11-25, sampling
+// implied context.
 func Capabilities(v mcp.Version, declared []byte) []byte {
 	if v < mcp.Version20251125 {
-		declared = rewrite(declared, "sampling", func(c []byte) []byte { return jsonx.With(c, "tools", nil) })
+		declared = rewrite(declared, "sampling", func(c []byte) []byte {
+			return jsonx.With(jsonx.With(c, "tools", nil), "context", []byte(`{}`))
+		})
 		declared = rewrite(declared, "elicitation", func(c []byte) []byte { return jsonx.With(c, "url", nil) })
 	}
 	if v < mcp.Version20250618 {
