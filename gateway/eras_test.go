@@ -153,7 +153,7 @@ func TestOneLegacyClientKeepsToOneSession(t *testing.T) {
 
 func TestAParkedCallsHandle(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
-		b := newBackend("b", server.Config{Limits: server.Limits{AnswerTime: time.Hour}})
+		b := newBackend("b", server.Config{Limits: server.Limits{AnswerTimeout: time.Hour}})
 		g := open(t, gateway.Config{KeepNames: true}, b.entry("b", client.Legacy))
 		ann, req, refused := as(t.Context(), "ann"), asking(call("ask", `{"text":"q"}`)), wantCode(t, mcp.CodeInvalidParams)
 		retry := answering(req, must(g.Handle(ann, req)), "a")

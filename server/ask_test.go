@@ -239,7 +239,7 @@ func TestAPushedQuestionIsWithdrawnWhenItExpires(t *testing.T) {
 		question := c.call(legacy(1, "tools/call", `"name":"ask","arguments":{"name":"a"}`))
 		want(t, question, "params.mode", "")
 		want(t, c.next(), "params.requestId", at(question, "id"))
-		wantIn(t, c.next(), "AnswerTime")
+		wantIn(t, c.next(), "AnswerTimeout")
 
 		old := openSession(t, s, mcp.Version20250326)
 		want(t, old.call(legacy(1, "tools/call", `"name":"ask","arguments":{"name":"a"}`)), "error.code", "-32021")

@@ -56,8 +56,8 @@ type Config struct {
 	// Replayable makes every tool Tool.Replayable.
 	Replayable bool
 
-	// Answer forces the form of HTTP answers.
-	Answer Answer
+	// HTTPAnswer forces the form of HTTP answers.
+	HTTPAnswer HTTPAnswer
 	// AllowedOrigins lists the web origins, such as "https://app.example.com",
 	// that may call besides the server's own. "*" allows all.
 	AllowedOrigins []string
@@ -88,13 +88,13 @@ const (
 	KindResource Kind = "resource"
 )
 
-// An Answer is a form of HTTP answer.
-type Answer int
+// An HTTPAnswer is the form in which a result travels over HTTP.
+type HTTPAnswer int
 
 // The forms of answer.
 const (
 	// AnswerAuto is JSON, or SSE once the handler sends something or runs long.
-	AnswerAuto Answer = iota
+	AnswerAuto HTTPAnswer = iota
 	// AnswerJSON drops progress and logs. A listen, and a question to a legacy
 	// client, still need SSE and get it.
 	AnswerJSON
@@ -114,12 +114,12 @@ type Limits struct {
 	Rounds        int // of questions in one call; 32
 	StateBytes    int // of sealed request state; 1 MiB
 
-	SessionIdle time.Duration // after which an unused legacy session ends; 1 hour
-	AnswerTime  time.Duration // to answer one round of questions; 5 minutes
-	ReadTime    time.Duration // to send an HTTP request's headers, and then its body; 1 minute
-	WriteTime   time.Duration // for an HTTP client to take one message; 30 seconds
-	KeepAlive   time.Duration // between comments on an open HTTP answer; 15 seconds
-	DrainTime   time.Duration // for calls in flight once serving is to end; 10 seconds
+	IdleTimeout   time.Duration // after which an unused legacy session ends; 1 hour
+	AnswerTimeout time.Duration // to answer one round of questions; 5 minutes
+	ReadTimeout   time.Duration // to send an HTTP request's headers, and then its body; 1 minute
+	WriteTimeout  time.Duration // for an HTTP client to take one message; 30 seconds
+	KeepAlive     time.Duration // between comments on an open HTTP answer; 15 seconds
+	DrainTimeout  time.Duration // for calls in flight once serving is to end; 10 seconds
 }
 
 func (c *Config) setDefaults() {
@@ -143,12 +143,12 @@ func (c *Config) setDefaults() {
 	orDefault(&l.Sessions, 10000)
 	orDefault(&l.Rounds, 32)
 	orDefault(&l.StateBytes, 1<<20)
-	orDefault(&l.SessionIdle, time.Hour)
-	orDefault(&l.AnswerTime, 5*time.Minute)
-	orDefault(&l.ReadTime, time.Minute)
-	orDefault(&l.WriteTime, 30*time.Second)
+	orDefault(&l.IdleTimeout, time.Hour)
+	orDefault(&l.AnswerTimeout, 5*time.Minute)
+	orDefault(&l.ReadTimeout, time.Minute)
+	orDefault(&l.WriteTimeout, 30*time.Second)
 	orDefault(&l.KeepAlive, 15*time.Second)
-	orDefault(&l.DrainTime, 10*time.Second)
+	orDefault(&l.DrainTimeout, 10*time.Second)
 }
 
 func orDefault[T int | time.Duration](value *T, fallback T) {

@@ -48,7 +48,7 @@ func (s *Server) newConn(ctx context.Context, out outlet) *conn {
 
 // ServeStream serves one client that sends lines on r and reads lines from w,
 // as on stdio, in either era or both. When r or ctx ends, it gives calls in flight
-// Limits.DrainTime to finish, and returns nil; Shutdown gives them until its own
+// Limits.DrainTimeout to finish, and returns nil; Shutdown gives them until its own
 // context ends. It closes neither r nor w.
 func (s *Server) ServeStream(ctx context.Context, r io.Reader, w io.Writer) error {
 	out := wire.NewLineWriter(w)
@@ -67,7 +67,7 @@ func (s *Server) ServeStream(ctx context.Context, r io.Reader, w io.Writer) erro
 	out.Close()
 	select {
 	case <-out.Done():
-	case <-time.After(s.config.Limits.DrainTime):
+	case <-time.After(s.config.Limits.DrainTimeout):
 	}
 	return err
 }
@@ -196,7 +196,7 @@ func (c *conn) drain() {
 	limit := c.server.stopped
 	if c.server.closing.Err() == nil { // or else Shutdown has set the limit
 		var cancel context.CancelFunc
-		limit, cancel = context.WithTimeout(limit, c.server.config.Limits.DrainTime)
+		limit, cancel = context.WithTimeout(limit, c.server.config.Limits.DrainTimeout)
 		defer cancel()
 	}
 	if !c.settled(limit, func(x *exchange) bool { return x.msg.Method == mcp.MethodListen }) {

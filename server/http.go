@@ -113,7 +113,7 @@ func (s *Server) readBody(w http.ResponseWriter, r *http.Request, session string
 		}
 	}
 	limits, control := &s.config.Limits, http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(limits.ReadTime)) // not every ResponseWriter has deadlines
+	_ = control.SetReadDeadline(time.Now().Add(limits.ReadTimeout)) // not every ResponseWriter has deadlines
 	body, err := wire.ReadBody(r.Body, r.ContentLength, limits.MessageBytes)
 	if err == nil {
 		_ = control.SetReadDeadline(time.Time{})
@@ -123,7 +123,7 @@ func (s *Server) readBody(w http.ResponseWriter, r *http.Request, session string
 		s.refuseTooLarge(w, r, session, tooLarge)
 	} else if errors.Is(err, os.ErrDeadlineExceeded) {
 		refuseHTTP(w, http.StatusRequestTimeout, "",
-			mcp.Errorf(mcp.CodeInvalidRequest, "The request's body took more than %v to arrive (Limits.ReadTime)", limits.ReadTime))
+			mcp.Errorf(mcp.CodeInvalidRequest, "The request's body took more than %v to arrive (Limits.ReadTimeout)", limits.ReadTimeout))
 	} else {
 		refuseHTTP(w, http.StatusBadRequest, "", mcp.Errorf(mcp.CodeParseError, "The request's body cannot be read: %v", err))
 	}

@@ -91,7 +91,7 @@ func (s *Server) admitStream(w http.ResponseWriter) (*gauge, bool) {
 
 // streams reports whether notifications and keep-alives may turn the reply into SSE.
 func (out *reply) streams(method string) bool {
-	return method == mcp.MethodListen || out.server.config.Answer != AnswerJSON && out.acceptsSSE()
+	return method == mcp.MethodListen || out.server.config.HTTPAnswer != AnswerJSON && out.acceptsSSE()
 }
 
 // Send writes a message as an event.
@@ -159,7 +159,7 @@ func (out *reply) flush(data []byte) error {
 		return out.err
 	}
 	control := http.NewResponseController(out.w)
-	_ = control.SetWriteDeadline(time.Now().Add(out.server.config.Limits.WriteTime))
+	_ = control.SetWriteDeadline(time.Now().Add(out.server.config.Limits.WriteTimeout))
 	if _, out.err = out.w.Write(data); out.err == nil && !out.final {
 		if err := control.Flush(); !errors.Is(err, http.ErrNotSupported) {
 			out.err = err
@@ -201,7 +201,7 @@ func (out *reply) finish(failure *mcp.Error, encode func([]byte) []byte) {
 	if failure != nil {
 		status = out.status(failure)
 	}
-	if out.streaming || status == http.StatusOK && out.server.config.Answer == AnswerSSE && out.acceptsSSE() {
+	if out.streaming || status == http.StatusOK && out.server.config.HTTPAnswer == AnswerSSE && out.acceptsSSE() {
 		_ = out.event("message", encode)
 		out.replay.complete()
 		return

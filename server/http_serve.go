@@ -21,12 +21,12 @@ func (s *Server) ListenAndServe(ctx context.Context, addr string) error {
 }
 
 // Serve serves Streamable HTTP at /mcp. When ctx ends it calls Shutdown, with
-// Limits.DrainTime for calls in flight, and returns Shutdown's error. After a
+// Limits.DrainTimeout for calls in flight, and returns Shutdown's error. After a
 // Shutdown from elsewhere it returns nil.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	web := &http.Server{
 		Handler:           s.wrap(s.route),
-		ReadHeaderTimeout: s.config.Limits.ReadTime,
+		ReadHeaderTimeout: s.config.Limits.ReadTimeout,
 		IdleTimeout:       2 * time.Minute, // outlasts the idle connections of common balancers
 		ErrorLog:          slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelWarn),
 	}
@@ -38,7 +38,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		return err
 	case <-s.stopped.Done():
 	case <-ctx.Done():
-		limit, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.config.Limits.DrainTime)
+		limit, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.config.Limits.DrainTimeout)
 		defer cancel()
 		// The listener stays open meanwhile, since a call may be waiting for an answer.
 		if err := s.Shutdown(limit); err != nil {

@@ -104,7 +104,7 @@ func serve(t *testing.T, h http.Handler) string {
 }
 
 func TestModernHTTPStatuses(t *testing.T) {
-	s, _ := newServer(server.Config{Answer: server.AnswerSSE, Limits: server.Limits{MessageBytes: 4096}})
+	s, _ := newServer(server.Config{HTTPAnswer: server.AnswerSSE, Limits: server.Limits{MessageBytes: 4096}})
 	server.AddTool(s, server.Tool{Name: "route"}, func(_ context.Context, in struct {
 		Region string `json:"region,omitzero" header:"Region"`
 		Shard  int    `json:"shard,omitzero" header:"Shard"`
@@ -209,7 +209,7 @@ func TestTheAnswerBecomesSSEWhenTheHandlerSends(t *testing.T) {
 		t.Errorf("headers: %v", got.Header)
 	}
 
-	forced, _ := newServer(server.Config{Answer: server.AnswerJSON})
+	forced, _ := newServer(server.Config{HTTPAnswer: server.AnswerJSON})
 	server.AddTool(forced, server.Tool{Name: "chatty"}, chatty)
 	want(t, post(t, serve(t, forced), request, headers...).json(http.StatusOK), "result.content.0.text", `"done"`)
 }
@@ -250,7 +250,7 @@ func TestClosingTheStreamCancelsAModernCall(t *testing.T) {
 }
 
 func TestAReaderThatStallsLosesItsStream(t *testing.T) {
-	s, _ := newServer(server.Config{Limits: server.Limits{WriteTime: 50 * time.Millisecond}})
+	s, _ := newServer(server.Config{Limits: server.Limits{WriteTimeout: 50 * time.Millisecond}})
 	ended := make(chan struct{})
 	server.AddTool(s, server.Tool{Name: "flood"}, func(ctx context.Context, _ none) (string, error) {
 		defer close(ended)
@@ -267,7 +267,7 @@ func TestAReaderThatStallsLosesItsStream(t *testing.T) {
 }
 
 func TestASlowBodyIsRefused(t *testing.T) {
-	s, _ := newServer(server.Config{Limits: server.Limits{ReadTime: 20 * time.Millisecond}})
+	s, _ := newServer(server.Config{Limits: server.Limits{ReadTimeout: 20 * time.Millisecond}})
 	conn, err := net.Dial("tcp", strings.TrimPrefix(serve(t, s), "http://"))
 	if err != nil {
 		t.Fatal(err)

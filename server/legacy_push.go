@@ -24,9 +24,9 @@ func (s *Server) push(ctx context.Context, x *exchange, version mcp.Version, que
 			return nil, failure
 		}
 	}
-	limit := s.config.Limits.AnswerTime
+	limit := s.config.Limits.AnswerTimeout
 	ctx, cancel := context.WithTimeoutCause(ctx, limit,
-		mcp.Errorf(mcp.CodeInternalError, "The client did not answer within %v (Limits.AnswerTime)", limit))
+		mcp.Errorf(mcp.CodeInternalError, "The client did not answer within %v (Limits.AnswerTimeout)", limit))
 	defer cancel()
 	answers := make(map[string]jsontext.Value, len(questions))
 	for _, key := range slices.Sorted(maps.Keys(questions)) {

@@ -96,7 +96,7 @@ func (l *legacyState) cancelCalls() {
 
 // sessionLifetime leaves room for renewing a session only now and then.
 func (s *Server) sessionLifetime() (lifetime, renewAfter time.Duration) {
-	idle := s.config.Limits.SessionIdle
+	idle := s.config.Limits.IdleTimeout
 	return idle + idle/8, idle / 8
 }
 

@@ -90,7 +90,7 @@ func (s *failingReplays) Get(ctx context.Context, key string) ([]byte, error) {
 func TestAnOutageDoesNotLoseAnAnswerThatIsKept(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		flaky := &failingReplays{Store: store.NewMemory(store.MemoryConfig{})}
-		s, _ := newServer(server.Config{Store: flaky, Answer: server.AnswerSSE})
+		s, _ := newServer(server.Config{Store: flaky, HTTPAnswer: server.AnswerSSE})
 		session := recordSession(t.Context(), s)
 		sent := record(t.Context(), s, legacy(1, "tools/call", `"name":"echo","arguments":{"name":"kept"}`), session).Body.String()
 		_, rest, _ := strings.Cut(sent, "id: ")

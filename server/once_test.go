@@ -189,7 +189,7 @@ func TestAFullStoreRefusesTheCall(t *testing.T) {
 
 func TestABrokenStreamCancelsAKeyedCallOnlyWithoutARetry(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, _ := newServer(server.Config{Answer: server.AnswerJSON})
+		s, _ := newServer(server.Config{HTTPAnswer: server.AnswerJSON})
 		addPay(s, new(atomic.Int64))
 		pay := func(key string, patience time.Duration) string {
 			ctx, cancel := context.WithCancel(t.Context())

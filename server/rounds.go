@@ -42,9 +42,9 @@ func (c *call) converse(a *action) (*mcp.Result, error) {
 	if c.dialogue.Call == "" {
 		return c.rounds(c, a)
 	}
-	// Every state of this call expires within AnswerTime of the last claim; the
+	// Every state of this call expires within AnswerTimeout of the last claim; the
 	// minute is for replicas whose clocks differ.
-	lifetime := c.server.config.Limits.AnswerTime + time.Minute
+	lifetime := c.server.config.Limits.AnswerTimeout + time.Minute
 	return c.once(c, c.confirmationKey(), nil, lifetime, func(ctx context.Context) (*mcp.Result, error) {
 		return c.rounds(ctx, a)
 	})
@@ -114,7 +114,7 @@ func (c *call) inputRequired(a *action) (*mcp.Result, error) {
 	if err != nil {
 		return nil, fmt.Errorf("encode the request's state: %w", err)
 	}
-	token := s.ring.Seal(state, binding, time.Now().Add(s.config.Limits.AnswerTime))
+	token := s.ring.Seal(state, binding, time.Now().Add(s.config.Limits.AnswerTimeout))
 	if limit := s.config.Limits.StateBytes; len(token) > limit {
 		return nil, mcp.Errorf(mcp.CodeInternalError, "The call's answers and remembered values exceed %d bytes (Limits.StateBytes)", limit)
 	}

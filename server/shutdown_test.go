@@ -40,7 +40,7 @@ func TestShutdownKeepsItsOwnDeadlineOnAStream(t *testing.T) {
 }
 
 func TestShutdownKeepsItsOwnDeadlineUnderServe(t *testing.T) {
-	s, _ := newServer(server.Config{Limits: server.Limits{DrainTime: time.Millisecond}})
+	s, _ := newServer(server.Config{Limits: server.Limits{DrainTimeout: time.Millisecond}})
 	addSleep(s, 200*time.Millisecond)
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	if err != nil {

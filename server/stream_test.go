@@ -120,7 +120,7 @@ func TestStreamTakesABurstLargerThanTheCallLimit(t *testing.T) {
 }
 
 func TestCallLimit(t *testing.T) {
-	s, _ := newServer(server.Config{Limits: server.Limits{Calls: 1, Streams: 1, DrainTime: time.Millisecond}})
+	s, _ := newServer(server.Config{Limits: server.Limits{Calls: 1, Streams: 1, DrainTimeout: time.Millisecond}})
 	c := openStream(t, s)
 	c.call(modern(1, "tools/call", `"name":"wait"`))
 	wantIn(t, c.call(modern(2, "tools/list", "")), "Limits.Calls")

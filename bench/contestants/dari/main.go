@@ -35,7 +35,7 @@ func run(ctx context.Context, o workload.Options) error {
 func newServer(o workload.Options) (*server.Server, error) {
 	config := server.Config{Name: "bench", Version: "1.0.0"}
 	if o.SSE {
-		config.Answer = server.AnswerSSE
+		config.HTTPAnswer = server.AnswerSSE
 	}
 	if *issuer != "" {
 		protect, err := auth.Protect(auth.Resource{URL: workload.Audience, Issuers: []auth.Issuer{{URL: *issuer, KeysURL: *issuer}}})
