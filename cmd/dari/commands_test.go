@@ -145,10 +145,11 @@ func TestASlowStarterIsInTheMergedList(t *testing.T) {
 		time.Sleep(500 * time.Millisecond)
 		s.ServeHTTP(w, r)
 	})))
+	var quick strings.Builder
 	for i := range 19 {
-		entries += fmt.Sprintf(`,"quick%d":{"url":%q}`, i, s.URL)
+		fmt.Fprintf(&quick, `,"quick%d":{"url":%q}`, i, s.URL)
 	}
-	sh.run(0, "tools", "--config", sh.save("mcp.json", `{"mcpServers":{`+entries+`}}`)).prints("slow__order").omits("warning")
+	sh.run(0, "tools", "--config", sh.save("mcp.json", `{"mcpServers":{`+entries+quick.String()+`}}`)).prints("slow__order").omits("warning")
 }
 
 func TestCompletionContactsNoServer(t *testing.T) {
