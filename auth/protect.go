@@ -94,6 +94,9 @@ func newProtector(resource Resource) (*protector, error) {
 	if err := checkScopes(resource.Scopes); err != nil {
 		return nil, err
 	}
+	if slices.Contains(resource.Scopes, "offline_access") {
+		return nil, errors.New("Resource.Scopes: offline_access asks an issuer for a refresh token, and no resource can require it")
+	}
 	p := &protector{
 		resource: resource, log: cmp.Or(resource.Logger, slog.Default()),
 		metadataURL: origin(u) + resourceMetadataPath + trimmedPath(u),

@@ -250,6 +250,7 @@ func TestBadResource(t *testing.T) {
 		"needs a ClientID":       trusting(auth.Issuer{URL: issuer, Introspection: &auth.Introspection{}}),
 		"only one of":            trusting(auth.Issuer{URL: issuer, Introspection: opaque, KeysURL: issuer}),
 		"only one issuer":        trusting(auth.Issuer{URL: issuer, Introspection: opaque}, auth.Issuer{URL: issuer + "/b", Introspection: opaque}),
+		"offline_access":         {URL: endpoint, Scopes: []string{"offline_access"}},
 		"not one valid scope":    {URL: endpoint, Scopes: []string{`a"`}},
 	} {
 		if _, err := auth.Protect(resource); err == nil || !strings.Contains(err.Error(), want) {

@@ -45,12 +45,12 @@ type Config struct {
 	// Elicit shows the user a form. Its defaults fill what an accepted answer
 	// leaves out, and an answer that does not fit it is an error.
 	Elicit func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error)
-	// ElicitURL asks the user to visit a URL, which the client itself never
-	// opens. The request goes on when it returns.
+	// ElicitURL asks the user to visit an http or https URL, which the client
+	// itself never opens. The request goes on when it returns.
 	ElicitURL func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error)
 	// Sample runs the client's model.
 	Sample func(context.Context, *mcp.SamplingRequest) (*mcp.SamplingResult, error)
-	// Roots lists the directories that the client works in.
+	// Roots lists the directories that the client works in, as file:// URIs.
 	Roots func(context.Context) ([]mcp.Root, error)
 	// Capabilities are declared besides those that the four callbacks above
 	// imply: extensions, sampling with tools, or what Options.Ask will answer.
@@ -73,7 +73,7 @@ type Config struct {
 	TrustHints bool
 	// Middleware sees each call once, outside its rounds, cache and retries.
 	Middleware []mcp.Middleware
-	// Logger is told what the client skips or recovers from.
+	// Logger is told what the client skips or recovers from. The default is slog.Default.
 	Logger *slog.Logger
 	// Trace sees each message and HTTP request, from any goroutine.
 	Trace func(TraceEvent)
@@ -189,9 +189,7 @@ func (c *Config) complete() error {
 		return fmt.Errorf("Config.Env[%d] is not KEY=value", i) // it may be a secret
 	}
 	c.Info.Name, c.Info.Version = cmp.Or(c.Info.Name, "dari"), cmp.Or(c.Info.Version, "0")
-	if c.Logger == nil {
-		c.Logger = slog.New(slog.DiscardHandler)
-	}
+	c.Logger = cmp.Or(c.Logger, slog.Default())
 	l := &c.Limits
 	if min(l.MessageBytes, l.Rounds, l.Pages, c.Cache.MaxBytes) < 0 || l.StartTimeout < 0 {
 		return fmt.Errorf("a limit is negative: %+v, MaxBytes %d", *l, c.Cache.MaxBytes)

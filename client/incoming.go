@@ -171,6 +171,7 @@ func (r *router) notify(n mcp.Notification, s *session, from origin) {
 	switch n.Method {
 	case wire.MethodCancelled:
 		id := member[mcp.ID](n.Params, "requestId")
+		r.c.config.Logger.Debug("the server cancelled a request", "id", string(id), "reason", member[string](n.Params, "reason"))
 		if listen := r.find(id); listen != nil && listen.Method == mcp.MethodListen {
 			listen.finish(&mcp.Result{Type: mcp.ResultComplete}, nil)
 		} else if s != nil {

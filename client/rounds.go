@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/dari-mcp/dari/internal/jsonx"
 	"github.com/dari-mcp/dari/internal/schema"
+	"github.com/dari-mcp/dari/internal/wire"
 	"github.com/dari-mcp/dari/mcp"
 )
 
@@ -122,11 +125,7 @@ func (c *Client) answer(ctx context.Context, question mcp.InputRequest) (jsontex
 	case question.Method == mcp.MethodSample && config.Sample != nil:
 		return answerWith(ctx, question.Params, c.sample)
 	case question.Method == mcp.MethodListRoots && config.Roots != nil:
-		roots, err := config.Roots(ctx)
-		if err != nil {
-			return nil, err
-		}
-		return jsonx.Marshal(&mcp.RootsResult{Roots: roots})
+		return c.roots(ctx)
 	}
 	return nil, &unanswerable{mcp.CodeMethodNotFound, fmt.Sprintf("the client has no callback for %.80q", question.Method)}
 }
@@ -154,6 +153,9 @@ func (c *Client) elicit(ctx context.Context, question *mcp.ElicitRequest) (*mcp.
 	if callback == nil || !form && question.Mode != mcp.ElicitURL {
 		return nil, &unanswerable{mcp.CodeInvalidParams, fmt.Sprintf("the client has no callback for elicitation in mode %.40q", question.Mode)}
 	}
+	if !form && !isWebPage(question.URL) {
+		return nil, &unanswerable{mcp.CodeInvalidParams, "the URL to visit is not an http or https one"}
+	}
 	given, err := callback(ctx, question)
 	if given == nil || err != nil {
 		return nil, err
@@ -166,6 +168,12 @@ func (c *Client) elicit(ctx context.Context, question *mcp.ElicitRequest) (*mcp.
 		err = fmt.Errorf("the answer's action is %.40q, not accept, decline or cancel", answer.Action)
 	}
 	return &answer, err
+}
+
+// isWebPage keeps a callback that opens a URL from running a script or a program.
+func isWebPage(address string) bool {
+	u, err := url.Parse(address)
+	return err == nil && u.Host != "" && (u.Scheme == "https" || u.Scheme == "http")
 }
 
 // fillForm adds a form's defaults to content that fits it. A default that does
@@ -188,5 +196,22 @@ func (c *Client) sample(ctx context.Context, question *mcp.SamplingRequest) (*mc
 	if (len(question.Tools) > 0 || question.ToolChoice != nil) && (declared == nil || len(declared.Tools) == 0) {
 		return nil, &unanswerable{mcp.CodeInvalidParams, "the client did not declare sampling with tools"}
 	}
+	if err := wire.CheckConversation(question.Messages); err != nil {
+		return nil, &unanswerable{mcp.CodeInvalidParams, "the question is malformed: " + err.Error()}
+	}
 	return c.config.Sample(ctx, question)
+}
+
+func (c *Client) roots(ctx context.Context) (jsontext.Value, error) {
+	roots, err := c.config.Roots(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, root := range roots {
+		u, err := url.Parse(root.URI)
+		if err != nil || !strings.HasPrefix(root.URI, "file://") || slices.Contains(strings.Split(strings.ReplaceAll(u.Path, `\`, "/"), "/"), "..") {
+			return nil, fmt.Errorf(`the root %.200q is not a file:// URI without ".."`, root.URI)
+		}
+	}
+	return jsonx.Marshal(&mcp.RootsResult{Roots: roots})
 }

@@ -88,7 +88,7 @@ func New(servers []Server, config Config) (*Host, error) {
 			return nil, fmt.Errorf("host: each server needs a name of its own, and %q is not one", s.Name)
 		}
 	}
-	config.Client.Logger = cmp.Or(config.Client.Logger, slog.New(slog.DiscardHandler))
+	config.Client.Logger = cmp.Or(config.Client.Logger, slog.Default())
 	if config.Client.Cache.Dir = cmp.Or(config.Client.Cache.Dir, diskcache.Default()); config.NoPersist {
 		config.Client.Cache.Dir = ""
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 // An unreadable message may be the answer to a pushed question. Its call must
-// then fail at once, and not wait out Limits.AnswerTime.
+// then fail at once, and not wait out Limits.AnswerTimeout.
 
 // answerID returns the question that data, which was parsed as far as m, would
 // answer, or "".

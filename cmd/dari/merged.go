@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"strings"
 	"time"
 
@@ -30,7 +31,7 @@ func (a *app) mergedTools(ctx context.Context) (*host.Snapshot, error) {
 		servers[i].Mode = cmp.Or(config.Mode, servers[i].Mode)
 	}
 	logger := config.Logger
-	config.Logger = nil // the host would log the failures that reportStatus prints
+	config.Logger = slog.New(slog.DiscardHandler) // the host would log the failures that reportStatus prints
 	config.Capabilities = sessionCapabilities
 	h, err := host.New(servers, host.Config{
 		Client: config, NoPersist: a.flags.noCache, ShortLived: true, Patience: max(a.flags.wait, time.Nanosecond),

@@ -138,7 +138,7 @@ func (a *app) hideHeader(header http.Header) {
 
 // clientConfig returns what the shared flags say about any connection.
 func (a *app) clientConfig() (client.Config, error) {
-	config := client.Config{Mode: client.Mode(a.flags.mode), Auth: a.logins}
+	config := client.Config{Mode: client.Mode(a.flags.mode), Auth: a.logins, Logger: slog.New(slog.DiscardHandler)}
 	if err := config.Mode.Validate(); err != nil {
 		return config, usagef("--mode: %w", err)
 	}
