@@ -108,12 +108,16 @@ func (k *listKind[T]) each(ctx context.Context, c *Client, memo *pageMemo[T], op
 			yield(zero, err)
 			return
 		}
+		advanced := false
 		for i := range p.items {
-			if !seen[k.key(&p.items[i])] && !yield(k.clone(p.items[i]), nil) {
+			if seen[k.key(&p.items[i])] {
+				continue
+			}
+			if advanced = true; !yield(k.clone(p.items[i]), nil) {
 				return
 			}
 		}
-		if p.next == nil || followed[*p.next] {
+		if p.next == nil || followed[*p.next] && !advanced { // a server that keeps the position itself may repeat a cursor
 			return
 		}
 		if seen == nil {

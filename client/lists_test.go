@@ -62,6 +62,16 @@ func TestCursors(t *testing.T) {
 		equal(t, f.count(mcp.MethodListTools), 3)
 	})
 
+	t.Run("one cursor for every page", func(t *testing.T) {
+		names := []string{"a", "b", "c", "c"}
+		f := piped(modern(func(m message) {
+			name := names[0]
+			names = names[1:]
+			m.reply(`{"tools":[{"name":"` + name + `"}],"nextCursor":"more"}`)
+		}))
+		equal(t, toolNames(t.Context(), connect(t, f.target, client.Config{})), "a b c")
+	})
+
 	t.Run("endless", func(t *testing.T) {
 		var n atomic.Int32
 		f := piped(modern(func(m message) { m.reply(page("a", fmt.Sprintf(`"%d"`, n.Add(1)))) }))

@@ -223,7 +223,7 @@ func TestALongCallGetsKeepAlives(t *testing.T) {
 		})
 		w := httptest.NewRecorder()
 		s.ServeHTTP(w, newPost(t.Context(), "http://localhost/", modern(1, "tools/call", `"name":"slow"`)))
-		if body := w.Body.String(); strings.Count(body, ": keep-alive\n") != 3 || !strings.Contains(body, `"done"`) {
+		if body := w.Body.String(); !strings.HasPrefix(body, ": open\n") || strings.Count(body, ": keep-alive\n") != 3 || !strings.Contains(body, `"done"`) {
 			t.Fatal(body)
 		}
 	})

@@ -160,6 +160,14 @@ func TestStatelessRequestsHaveNoSession(t *testing.T) {
 	}
 }
 
+func TestAProbeTakesNoSessionsPlace(t *testing.T) {
+	s, _ := newServer(server.Config{Limits: server.Limits{Sessions: 1}})
+	url := serve(t, s)
+	id := handshake(t, url, mcp.LatestLegacy)
+	post(t, url, modern(1, "server/discover", "")).json(http.StatusOK)
+	post(t, url, legacy(1, "ping", ""), sessionHeader, id).json(http.StatusOK)
+}
+
 func TestACancelledLegacyRequestEndsAsAnEmptyStream(t *testing.T) {
 	s, _ := newServer(server.Config{})
 	started, cause := make(chan struct{}), make(chan error, 1)
