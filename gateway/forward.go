@@ -123,6 +123,7 @@ func (e *errand) sendLegacy(ctx context.Context, l *lease) (res *mcp.Result, err
 		}
 	}()
 	if e.req.Ask != nil {
+		e.req.Ask = l.counting(e.req.Ask)
 		l.ask.Store(&e.req.Ask)
 	}
 	if e.needsTask {

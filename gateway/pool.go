@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/dari-mcp/dari/client"
 	"github.com/dari-mcp/dari/mcp"
 )
@@ -15,6 +17,8 @@ import (
 const (
 	// queueTime is how long a call waits for a session when all are in use.
 	queueTime = 30 * time.Second
+	// answerGrace is how long a question holds up other calls: enough for an answer that needs no person.
+	answerGrace = time.Second
 	// probeInterval keeps a dead server from being started once for every request.
 	probeInterval = 500 * time.Millisecond
 	// A caller's first session, which holds its state, idles longer than its spares.
@@ -31,7 +35,7 @@ type conn struct {
 	// Guarded by upstream.mu.
 	owner     caller
 	leases    []*lease
-	exclusive bool
+	holder    *lease // the one that is exclusive, if any
 	idleSince time.Time
 }
 
@@ -39,9 +43,9 @@ type conn struct {
 type lease struct {
 	u         *upstream // nil for a modern server, whose connection needs no accounting
 	conn      *conn
-	exclusive bool
 	began     time.Time
 	ask       atomic.Pointer[mcp.AskFunc]
+	questions int // how many wait for its client's answer; guarded by upstream.mu
 }
 
 func (l *lease) legacy() bool { return l.u != nil }
@@ -59,7 +63,7 @@ func (u *upstream) acquire(ctx context.Context, who caller, exclusive bool) (*le
 	if u.shareSession {
 		who.principal = ""
 	}
-	var timeout <-chan time.Time
+	var full <-chan time.Time
 	for {
 		if c := u.modern.Load(); c != nil && !c.client.ProtocolVersion().Legacy() {
 			return &lease{conn: c}, nil
@@ -68,15 +72,17 @@ func (u *upstream) acquire(ctx context.Context, who caller, exclusive bool) (*le
 		if l != nil || err != nil {
 			return l, err
 		}
-		if wait.probe == nil && timeout == nil {
-			timeout = time.After(queueTime)
+		if !wait.full {
+			full = nil
+		} else if full == nil {
+			full = time.After(queueTime)
 		}
 		select {
 		case <-wait.until:
 			if wait.probe != nil && wait.probe.err != nil {
 				return nil, wait.probe.err
 			}
-		case <-timeout:
+		case <-full:
 			return nil, mcp.Errorf(mcp.CodeUnavailable, "All %d connections to the server %q are in use (maxConnections). Try again later.", u.limit, u.name)
 		case <-ctx.Done():
 			return nil, ctx.Err()
@@ -88,6 +94,7 @@ func (u *upstream) acquire(ctx context.Context, who caller, exclusive bool) (*le
 type delay struct {
 	until <-chan struct{}
 	probe *probe
+	full  bool // there is no room for another session
 }
 
 func (u *upstream) tryAcquire(who caller, exclusive bool) (*lease, delay, error) {
@@ -106,15 +113,53 @@ func (u *upstream) tryAcquire(who caller, exclusive bool) (*lease, delay, error)
 	}
 	if len(u.sessions) == 0 {
 		p := u.startProbe(who)
-		return nil, delay{p.done, p}, nil
+		return nil, delay{until: p.done, probe: p}, nil
+	}
+	if exclusive && u.mustTakeTurn(who) {
+		return nil, delay{until: u.freed}, nil
 	}
 	c, err := u.session(who, exclusive)
 	if c == nil {
-		return nil, delay{until: u.freed}, err
+		return nil, delay{until: u.freed, full: true}, err
 	}
-	l := &lease{u: u, conn: c, exclusive: exclusive, began: time.Now()}
-	c.leases, c.exclusive = append(c.leases, l), c.exclusive || exclusive
+	l := &lease{u: u, conn: c, began: time.Now()}
+	if c.leases = append(c.leases, l); exclusive {
+		c.holder = l
+	}
 	return l, delay{}, nil
+}
+
+// mustTakeTurn reports whether who's first session is running another call. A
+// second one would not have its state, so that is opened only rather than wait
+// for a person, who may never answer.
+func (u *upstream) mustTakeTurn(who caller) bool {
+	i := slices.IndexFunc(u.sessions, func(c *conn) bool { return c.owner == who })
+	return !u.stateless && i >= 0 && u.sessions[i].holder != nil && u.sessions[i].holder.questions <= 0
+}
+
+// counting returns ask, with the questions that stay open counted.
+func (l *lease) counting(ask mcp.AskFunc) mcp.AskFunc {
+	count := func(change int) {
+		l.u.mu.Lock()
+		defer l.u.mu.Unlock()
+		l.questions += change
+		l.u.wake()
+	}
+	return func(ctx context.Context, questions map[string]mcp.InputRequest) (map[string]jsontext.Value, error) {
+		asked := time.AfterFunc(answerGrace, func() { count(1) })
+		defer func() {
+			if !asked.Stop() {
+				count(-1)
+			}
+		}()
+		return ask(ctx, questions)
+	}
+}
+
+// wake has the calls that wait for a session look again. It needs u.mu.
+func (u *upstream) wake() {
+	close(u.freed)
+	u.freed = make(chan struct{})
 }
 
 func (u *upstream) startProbe(who caller) *probe {
@@ -152,7 +197,7 @@ func (u *upstream) runProbe(p *probe, who caller) {
 func (u *upstream) session(who caller, exclusive bool) (*conn, error) {
 	var idlest *conn
 	for _, c := range u.sessions {
-		if c.owner == who && (!exclusive || !c.exclusive) {
+		if c.owner == who && (!exclusive || c.holder == nil) {
 			return c, nil
 		}
 		if len(c.leases) == 0 && (idlest == nil || c.idleSince.Before(idlest.idleSince)) {
@@ -187,12 +232,13 @@ func (l *lease) release(err error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	c.leases = slices.DeleteFunc(c.leases, func(other *lease) bool { return other == l })
-	c.exclusive, c.idleSince = c.exclusive && !l.exclusive, time.Now()
 	if l.spoiled(err) {
 		u.drop(c)
 	}
-	close(u.freed)
-	u.freed = make(chan struct{})
+	if c.idleSince = time.Now(); c.holder == l {
+		c.holder = nil
+	}
+	u.wake()
 }
 
 // spoiled reports whether the session must not be used again. A call that was
@@ -203,7 +249,7 @@ func (l *lease) spoiled(err error) bool {
 		return l.u.url == ""
 	}
 	_, answered := errors.AsType[*mcp.Error](err)
-	return l.exclusive && err != nil && !answered
+	return l.conn.holder == l && err != nil && !answered
 }
 
 func (u *upstream) drop(c *conn) {
@@ -233,8 +279,7 @@ func (u *upstream) close() {
 	for len(u.sessions) > 0 {
 		u.drop(u.sessions[0])
 	}
-	close(u.freed)
-	u.freed = make(chan struct{})
+	u.wake()
 }
 
 // closeIdle leaves the last session open, since it reports the server's changes.

@@ -25,6 +25,7 @@ type upstream struct {
 	badEntry     error
 	url          string
 	shareSession bool
+	stateless    bool
 	limit        int
 
 	// modern is the one connection that serves everyone, if the server is stateless.
@@ -51,7 +52,7 @@ const listTTL = time.Minute
 
 func (g *Gateway) newUpstream(s host.Server) *upstream {
 	u := &upstream{
-		g: g, name: s.Name, log: g.log.With("server", s.Name), url: s.URL, shareSession: s.ShareSession,
+		g: g, name: s.Name, log: g.log.With("server", s.Name), url: s.URL, shareSession: s.ShareSession, stateless: s.Stateless,
 		recheck: make(chan struct{}, 1), freed: make(chan struct{}),
 	}
 	if u.limit = cmp.Or(s.MaxConnections, max(g.config.MaxConnections, 0), 256); s.Command != "" {

@@ -47,6 +47,7 @@ type entry struct {
 	DisabledTools []string `json:"disabledTools"`
 
 	ShareSession   flag `json:"shareSession"`
+	Stateless      flag `json:"stateless"`
 	MaxConnections int  `json:"maxConnections"`
 }
 
@@ -117,6 +118,7 @@ func resolve(definition jsontext.Value, vars *variables) (Server, error) {
 		Include:        e.IncludeTools,
 		Exclude:        slices.Concat(e.ExcludeTools, e.DisabledTools),
 		ShareSession:   bool(e.ShareSession),
+		Stateless:      bool(e.Stateless),
 		MaxConnections: e.MaxConnections,
 		Command:        strings.TrimSpace(e.Command),
 		URL:            strings.TrimSpace(cmp.Or(e.HTTPURL, e.ServerURL, e.URL)),

@@ -40,6 +40,9 @@ type Server struct {
 	// ShareSession lets a gateway's authenticated callers share the sessions
 	// of a legacy server, and so see each other's session state.
 	ShareSession bool
+	// Stateless says that a legacy server keeps nothing in a session, so a
+	// gateway may spread one caller's parallel calls over several.
+	Stateless bool
 	// MaxConnections bounds the sessions or processes that a gateway holds for
 	// a legacy server. Zero is the gateway's default.
 	MaxConnections int

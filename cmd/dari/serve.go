@@ -27,6 +27,7 @@ type serveFlags struct {
 	redis, logLevel  string
 	include, exclude []string
 	shareSession     bool
+	stateless        bool
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -49,6 +50,7 @@ Without --http it serves stdio. A changed config file is applied while serving.`
 	flags.StringSliceVar(&f.include, "include", nil, "serve only these `TOOLS` of TARGET; a name may end in *")
 	flags.StringSliceVar(&f.exclude, "exclude", nil, "leave out these `TOOLS` of TARGET")
 	flags.BoolVar(&f.shareSession, "share-session", false, "let authenticated callers share a legacy TARGET's sessions")
+	flags.BoolVar(&f.stateless, "stateless", false, "a legacy TARGET keeps nothing in a session, so parallel calls may each open one")
 	flags.IntVar(&f.gateway.MaxConnections, "max-connections", 0, "hold at most `N` sessions with each legacy server (default 32 processes or 256 remote)")
 	flags.StringVar(&f.redis, "redis", "", "share state with other replicas through this Redis `URL`; needs "+seal.KeysVariable)
 	flags.StringVar(&f.logLevel, "log-level", "info", "`debug|info|warn|error`; debug logs every request, and --json logs JSON")
@@ -139,9 +141,9 @@ func (a *app) upstreams(f *serveFlags, args []string) (load func() ([]host.Serve
 		load = func() ([]host.Server, error) { return a.loneUpstream(f, args[0]) }
 	case a.configPath() == "":
 		return nil, usagef("give a TARGET, or --config FILE")
-	case f.include != nil || f.exclude != nil || f.shareSession || len(a.flags.headers) > 0:
-		return nil, usagef(`--include, --exclude, --share-session and --header are for one TARGET; in a config file, ` +
-			`set "includeTools", "excludeTools", "shareSession" and "headers" for each server`)
+	case f.include != nil || f.exclude != nil || f.shareSession || f.stateless || len(a.flags.headers) > 0:
+		return nil, usagef(`--include, --exclude, --share-session, --stateless and --header are for one TARGET; in a config file, ` +
+			`set "includeTools", "excludeTools", "shareSession", "stateless" and "headers" for each server`)
 	default:
 		load = a.loadConfig
 	}
@@ -160,6 +162,7 @@ func (a *app) loneUpstream(f *serveFlags, text string) ([]host.Server, error) {
 	}
 	s := t.entry
 	s.Header, s.Exclude, s.ShareSession = t.config.Header, slices.Concat(s.Exclude, f.exclude), s.ShareSession || f.shareSession
+	s.Stateless = s.Stateless || f.stateless
 	if f.include != nil {
 		s.Include = f.include
 	}
