@@ -1,10 +1,12 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net/http"
 	"slices"
 	"strings"
@@ -107,7 +109,8 @@ type Limits struct {
 	MessageBytes  int // of one message; 16 MiB
 	Depth         int // of nesting in a message; 128
 	Calls         int // requests in flight; 4,096
-	Streams       int // open listens and legacy event streams; 16,384
+	InFlightBytes int // of requests in flight and bodies being read; 16 times MessageBytes, and at least 256 MiB
+	Streams       int // open listens, legacy event streams and the resources followed on those; 16,384
 	Subscriptions int // resources that one listen or session follows; 1,000
 	Batch         int // messages in a 2025-03-26 batch; 100
 	Sessions      int // legacy HTTP sessions; past it the least recently used ends; 10,000
@@ -137,6 +140,7 @@ func (c *Config) setDefaults() {
 	orDefault(&l.MessageBytes, wire.MaxMessage)
 	orDefault(&l.Depth, jsonx.MaxDepth)
 	orDefault(&l.Calls, 4096)
+	orDefault(&l.InFlightBytes, 16*min(max(l.MessageBytes, wire.MaxMessage), math.MaxInt/16))
 	orDefault(&l.Streams, 16384)
 	orDefault(&l.Subscriptions, 1000)
 	orDefault(&l.Batch, 100)
@@ -170,6 +174,9 @@ func (c Config) Validate() error {
 	if c.Store != nil && c.Store.Shared() && len(keys) == 0 {
 		return errors.New("server: a shared store needs shared keys: give every replica the same " +
 			seal.KeysVariable + " or Config.StateKeys; make a key with: openssl rand -base64 32")
+	}
+	if l := c.Limits; l.InFlightBytes > 0 && l.InFlightBytes < cmp.Or(max(l.MessageBytes, 0), wire.MaxMessage) {
+		return errors.New("server: Limits.InFlightBytes is less than Limits.MessageBytes, so the largest messages could never be served")
 	}
 	for method, hint := range c.Cache {
 		if !slices.Contains(cacheable, method) {

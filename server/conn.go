@@ -34,6 +34,7 @@ type conn struct {
 type task struct {
 	x        *exchange
 	admitted *gauge
+	held     share
 }
 
 // maxIdleWorkers keep their grown stacks for the next requests.
@@ -116,10 +117,10 @@ func (c *conn) receive(ctx context.Context, data []byte) {
 	if c.inFlight.Add(1) > maxIdleWorkers {
 		runtime.Gosched() // a burst of quick calls should run, not pile up against the limit
 	}
-	admitted, busy := c.admit(x.msg.Method)
+	admitted, held, busy := c.admit(x.msg.Method, len(data))
 	x.refuse(busy)
 	c.begin(ctx, x)
-	t := task{x, admitted}
+	t := task{x, admitted, held}
 	if busy != nil || changesSession(x.msg.Method) {
 		c.serve(t)
 		return
@@ -131,15 +132,22 @@ func (c *conn) receive(ctx context.Context, data []byte) {
 	}
 }
 
-// admit is Server.admit, but starts nothing that drain would not wait for. The
-// request must already count as in flight.
-func (c *conn) admit(method string) (*gauge, *mcp.Error) {
+// admit is Server.admit for a message of that size, but starts nothing that drain
+// would not wait for. The request must already count as in flight.
+func (c *conn) admit(method string, size int) (admitted *gauge, held share, busy *mcp.Error) {
 	select {
 	case <-c.draining:
-		return nil, errShuttingDown
+		return nil, held, errShuttingDown
 	default:
-		return c.server.admit(method)
 	}
+	held.of = &c.server.bytes
+	if busy = held.grow(size); busy == nil {
+		admitted, busy = c.server.admit(method)
+	}
+	if busy != nil {
+		held.release()
+	}
+	return admitted, held, busy
 }
 
 // unreadable answers a message that could not be parsed, unless it was itself
@@ -170,6 +178,7 @@ func (c *conn) worker(t task) {
 func (c *conn) serve(t task) {
 	defer c.inFlight.Add(-1)
 	defer t.admitted.leave()
+	defer t.held.release()
 	result, failure := mcp.Result{}, errInternal // for a handler that exits its goroutine, as t.Fatal does
 	defer func() { c.respond(t.x, &result, failure) }()
 	result, failure = c.server.answer(t.x)

@@ -2,6 +2,7 @@ package server
 
 import (
 	"errors"
+	"io"
 	"mime"
 	"net/http"
 	"os"
@@ -42,7 +43,9 @@ func (s *Server) sessionID(r *http.Request) string {
 }
 
 func (s *Server) post(w http.ResponseWriter, r *http.Request, inSession bool) {
-	body, ok := s.readBody(w, r, s.sessionID(r))
+	held := share{of: &s.bytes}
+	defer held.release()
+	body, ok := s.readBody(w, r, s.sessionID(r), &held)
 	if !ok {
 		return
 	}
@@ -104,8 +107,8 @@ func modernStatus(failure *mcp.Error) int {
 	return http.StatusOK
 }
 
-// readBody returns a POST's message, or answers why it cannot.
-func (s *Server) readBody(w http.ResponseWriter, r *http.Request, session string) ([]byte, bool) {
+// readBody returns a POST's message, which it counts in held, or answers why it cannot.
+func (s *Server) readBody(w http.ResponseWriter, r *http.Request, session string, held *share) ([]byte, bool) {
 	if contentType := headerValue(r.Header, "Content-Type"); contentType != typeJSON {
 		if mediaType, _, _ := mime.ParseMediaType(contentType); mediaType != typeJSON {
 			refuseHTTP(w, http.StatusUnsupportedMediaType, "", mcp.Errorf(mcp.CodeInvalidRequest, "Content-Type must be %s", typeJSON))
@@ -114,12 +117,18 @@ func (s *Server) readBody(w http.ResponseWriter, r *http.Request, session string
 	}
 	limits, control := &s.config.Limits, http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(limits.ReadTimeout)) // not every ResponseWriter has deadlines
-	body, err := wire.ReadBody(r.Body, r.ContentLength, limits.MessageBytes)
+	body, err := held.read(r, limits.MessageBytes)
 	if err == nil {
 		_ = control.SetReadDeadline(time.Time{})
 		return body, true
 	}
-	if tooLarge, ok := errors.AsType[*wire.TooLargeError](err); ok {
+	held.release()
+	if busy, ok := errors.AsType[*mcp.Error](err); ok {
+		// A client that is cut off while it sends cannot know that its call did not run.
+		_, _ = io.CopyN(io.Discard, r.Body, int64(limits.MessageBytes))
+		w.Header().Set("Retry-After", "1")
+		refuseHTTP(w, http.StatusServiceUnavailable, "", busy)
+	} else if tooLarge, ok := errors.AsType[*wire.TooLargeError](err); ok {
 		s.refuseTooLarge(w, r, session, tooLarge)
 	} else if errors.Is(err, os.ErrDeadlineExceeded) {
 		refuseHTTP(w, http.StatusRequestTimeout, "",

@@ -82,7 +82,7 @@ func (c *conn) receiveBatch(ctx context.Context, data []byte) {
 		return
 	}
 	c.inFlight.Add(1)
-	admitted, busy := c.admit("")
+	admitted, held, busy := c.admit("", len(data))
 	if busy != nil {
 		_ = c.out.SendResponse(c.ctx, "", mcp.Result{}, busy)
 		c.inFlight.Add(-1)
@@ -91,6 +91,7 @@ func (c *conn) receiveBatch(ctx context.Context, data []byte) {
 	wait := c.server.startBatch(ctx, &c.peer, c.out, false, messages)
 	go func() {
 		defer c.inFlight.Add(-1)
+		defer held.release()
 		defer admitted.leave()
 		if answers := wait(); answers != nil {
 			_ = c.out.Send(c.ctx, func(dst []byte) []byte { return append(dst, answers...) })

@@ -92,7 +92,9 @@ func (s *Server) postToPipe(w http.ResponseWriter, r *http.Request) {
 		refuseSession(w, "", failure)
 		return
 	}
-	body, ok := s.readBody(w, r, id)
+	held := share{of: &s.bytes}
+	defer held.release()
+	body, ok := s.readBody(w, r, id, &held)
 	if !ok {
 		return
 	}
@@ -107,6 +109,7 @@ func (s *Server) postToPipe(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if p, here := s.legacy.peers.Get(id); here {
+		held.release() // the connection counts it from here
 		p.conn.receive(context.WithoutCancel(r.Context()), body)
 	} else if failure := s.forward(r.Context(), id, body); failure != nil {
 		refuseSession(w, "", failure)

@@ -46,6 +46,7 @@ type Server struct {
 	legacy    legacyState
 
 	calls, streams gauge
+	bytes          gauge
 	claims         atomic.Uint64
 	serving        atomic.Bool
 
@@ -72,6 +73,7 @@ func New(config Config) *Server {
 	s.stopped, s.stop = context.WithCancel(context.Background())
 	s.calls.limit, s.calls.name = int64(config.Limits.Calls), "calls in flight (Limits.Calls)"
 	s.streams.limit, s.streams.name = int64(config.Limits.Streams), "open streams (Limits.Streams)"
+	s.bytes.limit, s.bytes.name = int64(config.Limits.InFlightBytes), "bytes of requests in flight (Limits.InFlightBytes)"
 
 	s.tools.init(s, KindTool, mcp.MethodListTools, "tools", mcp.ToolsChanged)
 	s.prompts.init(s, KindPrompt, mcp.MethodListPrompts, "prompts", mcp.PromptsChanged)
@@ -111,44 +113,6 @@ func (s *Server) detached() (context.Context, context.CancelFunc) {
 func (s *Server) storeFailed(purpose string, err error) *mcp.Error {
 	s.config.Logger.Error("the store failed", "purpose", purpose, "error", err)
 	return mcp.Errorf(mcp.CodeUnavailable, "The server's store is full or unreachable, so it cannot %s. Try again later.", purpose)
-}
-
-// A gauge counts work in progress, up to a limit.
-type gauge struct {
-	count atomic.Int64
-	limit int64
-	name  string
-}
-
-var errShuttingDown = mcp.Errorf(mcp.CodeUnavailable, "The server is shutting down")
-
-// admit counts a request against its limit. The caller leaves the gauge unless
-// there is an error.
-func (s *Server) admit(method string) (*gauge, *mcp.Error) {
-	g := &s.calls
-	if method == mcp.MethodListen {
-		g = &s.streams
-	}
-	count := g.count.Add(1)
-	switch {
-	case s.closing.Err() != nil:
-		g.leave()
-		return nil, errShuttingDown
-	case count > g.limit:
-		g.leave()
-		return nil, mcp.Errorf(mcp.CodeUnavailable, "The server is at its limit of %d %s. Try again later.", g.limit, g.name)
-	}
-	if !s.serving.Load() {
-		s.serving.Store(true)
-	}
-	return g, nil
-}
-
-// leave does nothing on the nil gauge of a refused request.
-func (g *gauge) leave() {
-	if g != nil {
-		g.count.Add(-1)
-	}
 }
 
 // Shutdown refuses new requests, ends listens gracefully and waits for calls in
