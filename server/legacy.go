@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -127,10 +128,17 @@ func (s *Server) changingSession(p *peer, edit func(*session, *mcp.Request) *mcp
 		if failure := s.updateSession(ctx, p, func(state *session) *mcp.Error { return edit(state, req) }); failure != nil {
 			return nil, failure
 		}
-		if req.Method != wire.MethodSetLevel {
-			if err := s.refreshFeed(ctx, p); err != nil {
-				return nil, err
+		if req.Method == wire.MethodSetLevel {
+			return new(mcp.Result), nil
+		}
+		err := s.refreshFeed(ctx, p)
+		if full, ok := errors.AsType[noRoomError](err); ok {
+			if f := p.currentFeed(); req.Method == wire.MethodSubscribe && f != nil && !f.follows(req.URI) {
+				_ = s.updateSession(ctx, p, func(state *session) *mcp.Error { return unsubscribe(state, req) })
+				return nil, full.refusal
 			}
+		} else if err != nil {
+			return nil, err
 		}
 		return new(mcp.Result), nil
 	}

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -70,13 +71,14 @@ func (c *conn) startFeed() {
 }
 
 // follow starts and stops listens to match the session, and returns those it started.
-func (f *feed) follow() (started []*feedListen) {
+// A resource counts against Limits.Streams, and is left out if there is no room.
+func (f *feed) follow() (started []*feedListen, busy *mcp.Error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	state := f.peer.session()
 	if state.Feed != f.name {
 		f.stop()
-		return nil
+		return nil, nil
 	}
 	wanted := map[string]bool{"": true}
 	for _, uri := range state.URIs {
@@ -89,16 +91,32 @@ func (f *feed) follow() (started []*feedListen) {
 		}
 	}
 	for uri := range wanted {
-		if f.listens[uri] == nil {
-			f.listens[uri] = f.listen(state, uri)
-			started = append(started, f.listens[uri])
+		if f.listens[uri] != nil {
+			continue
 		}
+		var admitted *gauge
+		if uri != "" {
+			var refusal *mcp.Error
+			if admitted, refusal = f.server.admit(mcp.MethodListen); refusal != nil {
+				busy = refusal
+				continue
+			}
+		}
+		f.listens[uri] = f.listen(state, uri, admitted)
+		started = append(started, f.listens[uri])
 	}
-	return started
+	return started, busy
+}
+
+// follows reports whether the feed has a listen for uri.
+func (f *feed) follows(uri string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.listens[uri] != nil
 }
 
 // listen runs until it is stopped, listening again after a failure.
-func (f *feed) listen(state *session, uri string) *feedListen {
+func (f *feed) listen(state *session, uri string, admitted *gauge) *feedListen {
 	ctx, stop := context.WithCancel(f.ctx)
 	l := &feedListen{stop: stop, ready: make(chan struct{})}
 	wanted := listChanges
@@ -109,6 +127,7 @@ func (f *feed) listen(state *session, uri string) *feedListen {
 	req.Extra, _ = jsonx.Marshal(&listenParams{&wanted})
 	state.fill(&req.Meta)
 	go func() {
+		defer admitted.leave()
 		var settle sync.Once
 		for again := false; ; again = true {
 			req.Notify = func(n mcp.Notification) {
@@ -155,10 +174,19 @@ func (f *feed) refresh(ctx context.Context, wanted mcp.Subscription) {
 	}
 }
 
+// A noRoomError says that a feed lacks some of its session's resources.
+type noRoomError struct{ refusal *mcp.Error }
+
+func (e noRoomError) Error() string { return e.refusal.Error() }
+
 // sync is follow, waiting a moment for the new listens to be in place.
 func (f *feed) sync(ctx context.Context) error {
+	started, busy := f.follow()
+	if busy != nil {
+		return noRoomError{busy}
+	}
 	patience := time.After(receiptTime)
-	for _, l := range f.follow() {
+	for _, l := range started {
 		select {
 		case <-l.ready:
 			if l.err != nil {
@@ -208,7 +236,11 @@ func (s *Server) followRemote(f *feed, receipt mcp.ID) {
 	if _, failure := s.sessionPeer(ctx, f.peer.id); failure != nil {
 		return
 	}
-	if f.sync(ctx) == nil && receipt != "" && f.ctx.Err() == nil {
+	err := f.sync(ctx)
+	if errors.As(err, new(noRoomError)) {
+		f.stop() // so that the client, which was told nothing, misses nothing silently
+	}
+	if err == nil && receipt != "" && f.ctx.Err() == nil {
 		_ = s.publish(ctx, event{Kind: eventMessage, Session: f.peer.id, Message: wire.AppendResponse(nil, receipt, new(mcp.Result), nil)})
 	}
 }

@@ -63,7 +63,9 @@ func (s *Server) sessionReply(w http.ResponseWriter, r *http.Request, p *peer, r
 		} else if _, failure := s.sessionPeer(ctx, p.id); failure == errNoSession {
 			p.close()
 		} else if f := p.currentFeed(); f != nil {
-			f.follow() // in case an event was lost
+			if _, busy := f.follow(); busy != nil { // in case an event was lost
+				f.stop()
+			}
 		}
 	}
 	if request != "" {
@@ -178,7 +180,11 @@ func (s *Server) openSessionStream(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer s.giveUpFeed(f)
-	if err := f.sync(f.ctx); err != nil && f.ctx.Err() == nil {
+	err := f.sync(f.ctx)
+	if full, ok := errors.AsType[noRoomError](err); ok {
+		refuseSession(w, "", full.refusal)
+		return
+	} else if err != nil && f.ctx.Err() == nil {
 		s.config.Logger.Warn("a legacy session cannot follow changes yet", "error", err)
 	}
 	out.begin(priming(p.session().Version, feedEventID))
