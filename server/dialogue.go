@@ -16,6 +16,7 @@ import (
 // A dialogue is the questions and answers of one call.
 type dialogue struct {
 	history
+	places map[string]int // of all but the first few Questions, by key
 
 	// What the last round's RequestInput got.
 	input      map[string]jsontext.Value
@@ -86,11 +87,7 @@ func ask(ctx context.Context, key string, q mcp.InputRequest, read func(answer [
 // reach returns the record of a question, without its answer if the question
 // is no longer the one that was answered.
 func (d *dialogue) reach(key, sum string) (*question, error) {
-	i := slices.IndexFunc(d.Questions, func(q question) bool { return q.Key == key })
-	if i < 0 {
-		i, d.Questions = len(d.Questions), append(d.Questions, question{Key: key, Digest: sum})
-	}
-	q := &d.Questions[i]
+	q := d.find(key, sum)
 	if q.Digest != sum {
 		if q.reached {
 			return nil, d.fail(mcp.Errorf(mcp.CodeInternalError, "Two different questions have the key %q", key))
@@ -103,6 +100,25 @@ func (d *dialogue) reach(key, sum string) (*question, error) {
 	}
 	q.reached = true
 	return q, nil
+}
+
+// find returns the record of a question, which it adds if there is none.
+func (d *dialogue) find(key, sum string) *question {
+	const few = 8 // these are searched, which spares the usual call a map
+	for i := few + len(d.places); i < len(d.Questions); i++ {
+		if d.places == nil {
+			d.places = map[string]int{}
+		}
+		d.places[d.Questions[i].Key] = i
+	}
+	i, found := d.places[key]
+	if !found {
+		i = slices.IndexFunc(d.Questions[:min(few, len(d.Questions))], func(q question) bool { return q.Key == key })
+	}
+	if i < 0 {
+		i, d.Questions = len(d.Questions), append(d.Questions, question{Key: key, Digest: sum})
+	}
+	return &d.Questions[i]
 }
 
 func (d *dialogue) put(key string, q mcp.InputRequest) {

@@ -27,7 +27,7 @@ var listChanges = mcp.Subscription{Tools: true, Prompts: true, Resources: true}
 // listeners finds the listens that want a change.
 type listeners struct {
 	mu       sync.Mutex
-	byChange map[mcp.Change]map[*listener]struct{}
+	byChange map[mcp.Change]map[*listener]bool // true while the change is pending
 }
 
 // A listener holds the changes that its client has yet to hear. Repeats merge,
@@ -43,13 +43,13 @@ func (ls *listeners) add(wants []mcp.Change) *listener {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if ls.byChange == nil {
-		ls.byChange = map[mcp.Change]map[*listener]struct{}{}
+		ls.byChange = map[mcp.Change]map[*listener]bool{}
 	}
 	for _, change := range wants {
 		if ls.byChange[change] == nil {
-			ls.byChange[change] = map[*listener]struct{}{}
+			ls.byChange[change] = map[*listener]bool{}
 		}
-		ls.byChange[change][l] = struct{}{}
+		ls.byChange[change][l] = false
 	}
 	return l
 }
@@ -80,9 +80,10 @@ func (ls *listeners) signalAll() {
 }
 
 func (ls *listeners) signalLocked(change mcp.Change) {
-	for l := range ls.byChange[change] {
-		if !slices.Contains(l.pending, change) {
-			l.pending = append(l.pending, change)
+	waiting := ls.byChange[change]
+	for l, pending := range waiting {
+		if !pending {
+			l.pending, waiting[l] = append(l.pending, change), true
 		}
 		select {
 		case l.wake <- struct{}{}:
@@ -96,6 +97,9 @@ func (ls *listeners) take(l *listener) []mcp.Change {
 	defer ls.mu.Unlock()
 	pending := l.pending
 	l.pending = nil
+	for _, change := range pending {
+		ls.byChange[change][l] = false
+	}
 	return pending
 }
 
