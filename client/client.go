@@ -216,15 +216,31 @@ func (c *Client) identify(meta *mcp.RequestMeta) {
 	}
 }
 
+// withMeta returns a copy of object in which meta's members are set.
+func withMeta(object []byte, meta mcp.Meta) (merged []byte, err error) {
+	for name, value := range jsonx.Members(object) {
+		if _, replaced := meta[string(name)]; !replaced {
+			merged = jsonx.AppendMember(merged, string(name), value)
+		}
+	}
+	for name, value := range meta {
+		if err := jsonx.Check(value); err != nil {
+			return nil, fmt.Errorf("_meta member %q: %w", name, err)
+		}
+		merged = jsonx.AppendMember(merged, name, value)
+	}
+	return merged, nil
+}
+
 func (c *Client) apply(req *mcp.Request, o Options) error {
 	if o.Ask != nil {
 		req.Ask = o.Ask
 	}
-	for name, value := range o.Meta {
-		if err := jsonx.Check(value); err != nil {
-			return fmt.Errorf("_meta member %q: %w", name, err)
+	if len(o.Meta) > 0 {
+		var err error
+		if req.Meta.Extra, err = withMeta(req.Meta.Extra, o.Meta); err != nil {
+			return err
 		}
-		req.Meta.Extra = jsonx.With(req.Meta.Extra, name, value)
 	}
 	req.Meta.LogLevel = cmp.Or(o.LogLevel, req.Meta.LogLevel)
 	if o.Log != nil {

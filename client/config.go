@@ -137,6 +137,8 @@ type Limits struct {
 	Rounds int
 	// Pages bounds one list. The default is 10,000.
 	Pages int
+	// ListBytes bounds the pages of one list together. The default is 256 MiB.
+	ListBytes int
 	// StartTimeout bounds starting a server and agreeing on a version. The default
 	// is a minute, or ten with Config.Auth, which may wait for a person.
 	StartTimeout time.Duration
@@ -191,7 +193,7 @@ func (c *Config) complete() error {
 	c.Info.Name, c.Info.Version = cmp.Or(c.Info.Name, "dari"), cmp.Or(c.Info.Version, "0")
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	l := &c.Limits
-	if min(l.MessageBytes, l.Rounds, l.Pages, c.Cache.MaxBytes) < 0 || l.StartTimeout < 0 {
+	if min(l.MessageBytes, l.Rounds, l.Pages, l.ListBytes, c.Cache.MaxBytes) < 0 || l.StartTimeout < 0 {
 		return fmt.Errorf("a limit is negative: %+v, MaxBytes %d", *l, c.Cache.MaxBytes)
 	}
 	if c.Auth != nil {
@@ -199,6 +201,6 @@ func (c *Config) complete() error {
 	}
 	l.StartTimeout, l.CallTimeout = cmp.Or(l.StartTimeout, time.Minute), cmp.Or(l.CallTimeout, 30*time.Minute)
 	l.MessageBytes, l.Rounds, l.Pages = cmp.Or(l.MessageBytes, wire.MaxMessage), cmp.Or(l.Rounds, 32), cmp.Or(l.Pages, 10_000)
-	c.Cache.MaxBytes = cmp.Or(c.Cache.MaxBytes, 32<<20)
+	l.ListBytes, c.Cache.MaxBytes = cmp.Or(l.ListBytes, 256<<20), cmp.Or(c.Cache.MaxBytes, 32<<20)
 	return nil
 }

@@ -113,11 +113,18 @@ func (s *session) changed(change mcp.Change) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for queue, wants := range s.listeners {
-		// An update may name a part of the resource that was subscribed to.
-		if slices.ContainsFunc(wants.Changes(), func(w mcp.Change) bool { return w.Kind == change.Kind && strings.HasPrefix(change.URI, w.URI) }) {
+		if covers(wants, change) {
 			queue.push(change)
 		}
 	}
+}
+
+func covers(wants mcp.Subscription, change mcp.Change) bool {
+	if change.Kind == mcp.ResourceUpdated { // it may name a part of the resource that was subscribed to
+		return slices.ContainsFunc(wants.URIs, func(uri string) bool { return strings.HasPrefix(change.URI, uri) })
+	}
+	wants.URIs = nil
+	return slices.Contains(wants.Changes(), change)
 }
 
 // gap tells every listener that it may have missed any of its changes.

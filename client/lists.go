@@ -91,6 +91,7 @@ func (k *listKind[T]) each(ctx context.Context, c *Client, memo *pageMemo[T], op
 		followed  map[string]bool // both maps are made only for a second page
 		seen      map[string]bool
 		restarted bool
+		size      int
 	)
 	for range c.config.Limits.Pages {
 		p, err := k.fetch(ctx, c, memo, cursor, options)
@@ -100,8 +101,13 @@ func (k *listKind[T]) each(ctx context.Context, c *Client, memo *pageMemo[T], op
 			}
 			if !restarted { // the cursor has expired, and the cached pages with it
 				c.cache.evict(k.method, "")
-				cursor, followed, restarted = nil, map[string]bool{}, true
+				cursor, followed, restarted, size = nil, map[string]bool{}, true, 0
 				continue
+			}
+		}
+		if err == nil {
+			if size += p.size; size > c.config.Limits.ListBytes {
+				err = fmt.Errorf("%s has more than %d bytes; see Limits.ListBytes", k.method, c.config.Limits.ListBytes)
 			}
 		}
 		if err != nil {
@@ -144,11 +150,12 @@ func (k *listKind[T]) fetch(ctx context.Context, c *Client, memo *pageMemo[T], c
 type page[T any] struct {
 	items []T
 	next  *string
+	size  int
 	err   error
 }
 
 func (k *listKind[T]) decode(body []byte, logger *slog.Logger) *page[T] {
-	p := &page[T]{next: member[*string](body, "nextCursor")}
+	p := &page[T]{next: member[*string](body, "nextCursor"), size: len(body)}
 	items := jsontext.Value(jsonx.Member(body, k.member))
 	if len(items) > 0 && items.Kind() != '[' && items.Kind() != 'n' {
 		p.err = fmt.Errorf("malformed result: %s is not an array", k.member)
