@@ -109,6 +109,9 @@ func wording(k jsonschema.ErrorKind) string {
 	case *kind.Pattern:
 		return fmt.Sprintf("does not match the pattern %#q", k.Want)
 	case *kind.Format:
+		if errors.Is(k.Err, errPatternLimit) {
+			return k.Err.Error()
+		}
 		return "is not a valid " + k.Want
 	case *kind.Minimum:
 		return "must be at least " + decimal(k.Want)

@@ -18,6 +18,8 @@ const (
 	maxBacktracking = time.Second
 )
 
+var errPatternLimit = fmt.Errorf("patterns are limited to %d bytes each and %d instructions in all", maxPatternBytes, maxInstructions)
+
 // A pattern runs on Go's linear-time engine if it can. Schemas are written for
 // JavaScript's, so one with lookaround or the like gets a backtracking engine.
 type pattern struct {
@@ -41,7 +43,7 @@ func (ps *patterns) compile(source string) (*pattern, error) {
 		return p, nil
 	}
 	if len(source) > maxPatternBytes || ps.instructions > maxInstructions {
-		return nil, fmt.Errorf("patterns are limited to %d bytes each and %d instructions in all", maxPatternBytes, maxInstructions)
+		return nil, errPatternLimit
 	}
 	p, err := compilePattern(source)
 	if err != nil {
