@@ -43,15 +43,15 @@ func (p *Printer) Table(header []string, rows [][]string) {
 }
 
 func (p *Printer) align(row []string, widths map[int]int, cut bool) string {
-	var line string
+	var line strings.Builder
 	for column, cell := range row[:len(row)-1] {
-		line += cell + strings.Repeat(" ", max(widths[column]-columns(cell), 0)+columnGap)
+		line.WriteString(cell + strings.Repeat(" ", max(widths[column]-columns(cell), 0)+columnGap))
 	}
 	last := row[len(row)-1]
 	if cut {
-		last = truncate(last, max(p.width-columns(line), minLastColumn))
+		last = truncate(last, max(p.width-columns(line.String()), minLastColumn))
 	}
-	return strings.TrimRight(line+last, " ")
+	return strings.TrimRight(line.String()+last, " ")
 }
 
 func truncate(text string, room int) string {
