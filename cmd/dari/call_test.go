@@ -62,6 +62,7 @@ func TestExitStatuses(t *testing.T) {
 		{1, "text", []string{"call", s.URL, "order"}},
 		{1, "dari resources", []string{"read", s.URL, "shop://absent"}},
 		{1, "--mode auto", []string{"tools", serveShop(t, server.Config{ModernOnly: true}).URL, "--mode", "legacy"}},
+		{1, "runs as a task", []string{"call", s.URL, "close_task", "--mode", "legacy"}},
 		{2, "negative", []string{"tools", s.URL, "--timeout", "-1s"}},
 		{2, "unknown command", []string{"cal"}},
 		{2, "unknown flag", []string{"tools", s.URL, "--jsno"}},

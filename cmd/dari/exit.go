@@ -6,12 +6,14 @@ import (
 	"io/fs"
 	"net/http"
 	"os/exec"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/dari-mcp/dari/client"
 	"github.com/dari-mcp/dari/internal/cli/display"
 	"github.com/dari-mcp/dari/mcp"
+	"github.com/dari-mcp/dari/tasks"
 )
 
 const (
@@ -84,6 +86,8 @@ func (a *app) advice(err error) string {
 	switch {
 	case isAnswer && failure.Code == mcp.CodeInvalidParams:
 		return "\n`dari tools`, `dari resources` and `dari prompts` show what the server takes."
+	case isAnswer && failure.Code == mcp.CodeMissingCapability && strings.Contains(failure.Message+string(failure.Data), tasks.Extension):
+		return "\nThe tool runs as a task, which needs a modern connection: add --mode auto."
 	case isAnswer && failure.Code == mcp.CodeMissingCapability:
 		return "\ndari answers forms and URLs, but has no model to sample and no roots: call this from a host."
 	case refusesVersion(err):
