@@ -139,8 +139,7 @@ func (v *validator) meter(node *jsonschema.Schema, assertFormat bool) {
 		}
 		return nil
 	}}
-	// Under the name "regex", the library would compile the value instead of calling the hook.
-	if assertFormat && format != nil {
+	if format != nil {
 		node.Format.Name = format.Name
 	}
 }
