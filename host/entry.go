@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/joho/godotenv"
@@ -45,6 +46,11 @@ type entry struct {
 	EnabledTools  []string `json:"enabledTools"`
 	ExcludeTools  []string `json:"excludeTools"`
 	DisabledTools []string `json:"disabledTools"`
+
+	StartupTimeoutSec scalar `json:"startupTimeoutSec"`
+	ToolTimeoutSec    scalar `json:"toolTimeoutSec"`
+	// Timeout has no one meaning: hosts count it in seconds or in milliseconds.
+	Timeout jsontext.Value `json:"timeout"`
 
 	ShareSession   flag `json:"shareSession"`
 	Stateless      flag `json:"stateless"`
@@ -133,6 +139,7 @@ func resolve(definition jsontext.Value, vars *variables) (Server, error) {
 		return s, err
 	}
 	x := expansion{variables: vars}
+	e.timeouts(&s, &x)
 	if s.URL != "" {
 		e.remote(&s, &x)
 	} else {
@@ -159,6 +166,21 @@ func (s *Server) applyType(kind string) error {
 		return fmt.Errorf("its type %q is not stdio, http or sse", kind)
 	}
 	return nil
+}
+
+func (e *entry) timeouts(s *Server, x *expansion) {
+	read := func(key, text, unit string) time.Duration {
+		d, err := time.ParseDuration(cmp.Or(text, "0") + unit)
+		if err != nil || d < 0 {
+			x.fail("%q should be a number, and not negative", key)
+		}
+		return d
+	}
+	s.StartTimeout = read("startup_timeout_sec", string(e.StartupTimeoutSec), "s")
+	s.CallTimeout = read("tool_timeout_sec", string(e.ToolTimeoutSec), "s")
+	if x.dialect == shell && e.Timeout.Kind() == '0' {
+		s.CallTimeout = cmp.Or(s.CallTimeout, read("timeout", string(e.Timeout), "ms"))
+	}
 }
 
 func (e *entry) local(s *Server, x *expansion) {

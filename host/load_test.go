@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 
@@ -59,12 +60,12 @@ func dialects(project string) map[string][]host.Server {
 		},
 		"mcp_config.json": {{Name: "docs", URL: docs + "?key=" + secret, Header: http.Header{}, Exclude: []string{"purge"}}},
 		".gemini/settings.json": {
-			{Name: "docs", URL: docs, Header: http.Header{"Authorization": {"Bearer " + secret}}},
+			{Name: "docs", URL: docs, Header: http.Header{"Authorization": {"Bearer " + secret}}, CallTimeout: 5 * time.Second},
 			{Name: "files", Command: "files", Args: []string{"--key=" + secret}, Dir: project, Env: env{}, Include: []string{"read", "write"}, Exclude: []string{"write"}},
 		},
 		".codex/config.toml": {
 			{Name: "docs", URL: docs, Header: http.Header{"Authorization": {"Bearer " + secret}, "X-Region": {"eu"}, "X-Key": {secret}}},
-			{Name: "files", Command: "files", Args: []string{"${NOT_A_VARIABLE}"}, Dir: project, Env: env{"TOKEN": secret, "LEVEL": "debug"}, Include: []string{"read"}},
+			{Name: "files", Command: "files", Args: []string{"${NOT_A_VARIABLE}"}, Dir: project, Env: env{"TOKEN": secret, "LEVEL": "debug"}, Include: []string{"read"}, StartTimeout: 20 * time.Second},
 		},
 	}
 }
@@ -119,6 +120,7 @@ func TestABadEntryCostsOnlyItself(t *testing.T) {
 		`{"command":"x","command":"y"}`:                 `"command" is given twice`,
 		`{"command":"x"},"bad":{"command":"y"}`:         "defined more than once",
 		`{"command":"x","mode":"newest"}`:               "newest",
+		`{"command":"x","tool_timeout_sec":-1}`:         `"tool_timeout_sec" should be a number`,
 		`{"type":"ws","url":"ws://h"}`:                  `type "ws"`,
 		`{"type":"http","command":"x"}`:                 `no "url"`,
 		`{"url":"h/mcp?key=${TOKEN}"}`:                  "http:// or https://",

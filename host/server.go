@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dari-mcp/dari/client"
 	"github.com/dari-mcp/dari/mcp"
@@ -33,6 +35,8 @@ type Server struct {
 	Handler mcp.Handler
 
 	Mode client.Mode
+	// StartTimeout and CallTimeout, unless zero, replace those in [client.Limits].
+	StartTimeout, CallTimeout time.Duration
 	// Include, unless nil, names the only tools to use, and Exclude those to
 	// leave out, in any letter case. A name that ends in * is a prefix.
 	Include, Exclude []string
@@ -72,9 +76,9 @@ func (s Server) Target(base client.Config) (client.Target, client.Config, error)
 	if err := s.check(); err != nil {
 		return client.Target{}, base, s.wrap(err)
 	}
-	if s.Mode != "" {
-		base.Mode = s.Mode
-	}
+	base.Mode = cmp.Or(s.Mode, base.Mode)
+	base.Limits.StartTimeout = cmp.Or(s.StartTimeout, base.Limits.StartTimeout)
+	base.Limits.CallTimeout = cmp.Or(s.CallTimeout, base.Limits.CallTimeout)
 	switch {
 	case s.Handler != nil:
 		return client.InProcess(s.Handler), base, nil
