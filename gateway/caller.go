@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"sync/atomic"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -16,15 +15,13 @@ type caller struct {
 	capabilities string
 	// stream is set for a legacy client on a connection of its own. Whatever
 	// its sessions push can only be for it, so its calls may share one.
-	stream uint64
+	stream *stream
 }
 
 type streamKey struct{}
 
-var lastStream atomic.Uint64
-
 func withStream(ctx context.Context) context.Context {
-	return context.WithValue(ctx, streamKey{}, lastStream.Add(1))
+	return context.WithValue(ctx, streamKey{}, &stream{held: make(chan chan mcp.AskFunc)})
 }
 
 // maxCapabilities bounds a declaration, since views are kept under it.
@@ -33,7 +30,7 @@ const maxCapabilities = 64 << 10
 func callerOf(ctx context.Context, req *mcp.Request) caller {
 	who := caller{principal: mcp.PrincipalFrom(ctx).ID, capabilities: string(req.Meta.ClientCapabilities)}
 	if req.Meta.ProtocolVersion.Legacy() {
-		who.stream, _ = ctx.Value(streamKey{}).(uint64)
+		who.stream, _ = ctx.Value(streamKey{}).(*stream)
 	}
 	return who
 }
@@ -62,7 +59,7 @@ func (c caller) normalised() caller {
 		c.capabilities = "{}"
 	}
 	if !c.askable() {
-		c.stream = 0
+		c.stream = nil
 	}
 	return c
 }

@@ -2,12 +2,14 @@ package gateway_test
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/dari-mcp/dari/client"
 	"github.com/dari-mcp/dari/gateway"
@@ -44,9 +46,10 @@ func TestCallersShareNeitherTokensNorSessions(t *testing.T) {
 		mu.Lock()
 		want(t, len(sessions), wanted)
 		mu.Unlock()
-		for path, wanted := range map[string]int{"/healthz": http.StatusOK, "/sse": http.StatusUnauthorized, "/mcp": http.StatusUnauthorized} {
-			status, _ := get(g, path)
+		for path, wanted := range map[string]int{"/healthz": http.StatusOK, "/metrics": http.StatusUnauthorized, "/sse": http.StatusUnauthorized, "/mcp": http.StatusUnauthorized} {
+			status, body := get(g, path)
 			want(t, status, wanted)
+			want(t, strings.Contains(body, "upstream"), false)
 		}
 	}
 }
@@ -70,6 +73,9 @@ func TestIdempotencyKeysAreEachCallersOwn(t *testing.T) {
 		got = append(got, textOf(g.Handle(as(t.Context(), name), call("b__once", `{"text":"the-same-key-for-both"}`))))
 	}
 	wantAll(t, got, "1", "2", "1", "2")
+	for _, arguments := range []string{`{"text":null,"text":"unscoped"}`, `{"Text":"unscoped"}`} {
+		wantCode(t, mcp.CodeInvalidParams)(g.Handle(as(t.Context(), "bob"), call("b__once", arguments)))
+	}
 }
 
 // reportingTasks answers a listen for tasks with one status for each.
@@ -148,5 +154,24 @@ func TestListsFollowTheGatewaysLogin(t *testing.T) {
 	for _, user := range []string{"ask", "name"} {
 		login.Switch(user)
 		wantAll(t, keys(t.Context(), g, catalog.Tools), user)
+	}
+}
+
+func TestAnUpstreamsMissingScopeIsNotTheCallers(t *testing.T) {
+	b := newBackend("b", server.Config{})
+	server.AddTool(b.Server, server.Tool{Name: "guarded", Scopes: []string{"admin"}}, func(context.Context, none) (string, error) { return "ran", nil })
+	g := open(t, gateway.Config{KeepNames: true}, host.Server{URL: overHTTP(t, byBearer(b)), Header: bearer("gateway")})
+	wantCode(t, mcp.CodeInternalError)(connect(t, client.URL(overHTTP(t, g)), client.Config{}).Handle(t.Context(), call("guarded", `{}`)))
+}
+
+func TestAReadThatDependsOnTheContextIsNotCached(t *testing.T) {
+	type tenant struct{}
+	b := hinting("b", time.Hour, mcp.CachePrivate)
+	mine := server.Resource{URI: "note://mine", Name: "mine"}
+	server.AddResource(b.Server, mine, func(ctx context.Context, _ server.Read) (string, error) { return fmt.Sprint(ctx.Value(tenant{})), nil })
+	g := open(t, gateway.Config{KeepNames: true}, b.entry("b", modern))
+	for _, name := range []string{"north", "south"} {
+		res := must(g.Handle(context.WithValue(as(t.Context(), "ann"), tenant{}, name), &mcp.Request{Method: mcp.MethodReadResource, URI: mine.URI}))
+		want(t, strings.Contains(string(res.Body), name), true)
 	}
 }

@@ -75,7 +75,7 @@ func (g *Gateway) forward(ctx context.Context, e *errand) (*mcp.Result, error) {
 		return nil, err
 	}
 	defer u.leave()
-	l, err := u.acquire(ctx, e.view.who, e.view.askable && e.view.who.stream == 0)
+	l, err := u.acquire(ctx, e.view.who, e.view.askable && e.view.who.stream == nil)
 	switch {
 	case err != nil:
 		return nil, e.observe(ctx, time.Now(), err)
@@ -122,9 +122,13 @@ func (e *errand) sendLegacy(ctx context.Context, l *lease) (res *mcp.Result, err
 			res = e.publish(res)
 		}
 	}()
-	if e.req.Ask != nil {
+	switch own := e.view.who.stream; {
+	case e.req.Ask == nil:
+	case own != nil:
+		own.askHeld(ctx, e.req.Ask)
+		l.carry(e.req.Ask)
+	case e.view.askable:
 		e.req.Ask = l.counting(e.req.Ask)
-		l.ask.Store(&e.req.Ask)
 	}
 	if e.needsTask {
 		return e.runLegacyTask(ctx, l.conn.client)

@@ -122,12 +122,12 @@ func New(servers []host.Server, config Config) (*Gateway, error) {
 	return g, nil
 }
 
-// edgeConfig puts the operator's endpoints outside any authorization.
+// edgeConfig puts the health checks outside any authorization, and the metrics inside it.
 func (g *Gateway) edgeConfig() server.Config {
 	config := g.config.Server
 	inner := config.HTTPMiddleware
 	config.HTTPMiddleware = func(next http.Handler) http.Handler {
-		if inner != nil {
+		if next = g.withMetrics(next); inner != nil {
 			next = inner(next)
 		}
 		return g.withPaths(next)

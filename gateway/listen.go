@@ -42,17 +42,25 @@ func (g *Gateway) listen(ctx context.Context, v *view, req *mcp.Request, core mc
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
+	acknowledged := make(chan struct{})
+	out := &outbox{notify: func(n mcp.Notification) {
+		select {
+		case <-acknowledged:
+			if ctx.Err() == nil {
+				req.Notify(n)
+			}
+		case <-ctx.Done():
+		}
+	}}
 	var relays sync.WaitGroup
+	defer out.close()
 	defer relays.Wait()
 	defer cancel()
-	acknowledged := make(chan struct{})
 	for _, f := range feeds {
 		relays.Go(func() {
 			g.follow(ctx, v, req, f, func(n mcp.Notification) {
-				select {
-				case <-acknowledged:
-					req.Notify(n)
-				case <-ctx.Done():
+				if out.put(n) { // a change must not go missing silently
+					cancel()
 				}
 			})
 		})

@@ -22,6 +22,7 @@ type method func(ctx context.Context, v *view, req *mcp.Request) (*mcp.Result, e
 func (g *Gateway) methods() map[string]mcp.Handler {
 	list := func(of func(*view) *shelf) method {
 		return func(ctx context.Context, v *view, req *mcp.Request) (*mcp.Result, error) {
+			defer v.who.stream.askHeld(ctx, req.Ask)
 			return g.list(ctx, of(v), req)
 		}
 	}
@@ -51,6 +52,12 @@ func (g *Gateway) handler(serve method) mcp.Handler {
 			return nil, mcp.Errorf(mcp.CodeInvalidParams, "The client's capabilities exceed %d bytes", maxCapabilities)
 		}
 		v := g.viewOf(callerOf(ctx, req))
+		if req.Notify != nil && req.Method != mcp.MethodListen && (req.Meta.ProgressToken != "" || req.Meta.LogLevel != "") {
+			out := &outbox{notify: req.Notify}
+			defer out.close()
+			req = new(*req)
+			req.Notify = func(n mcp.Notification) { out.put(n) }
+		}
 		for {
 			if res, err := serve(ctx, v, req); !errors.Is(err, errRetired) || ctx.Err() != nil {
 				return res, err
@@ -197,7 +204,16 @@ func (g *Gateway) callNamed(ctx context.Context, v *view, req *mcp.Request, dire
 // one identity. An anonymous caller's key passes as it is, and cannot be made
 // to match without knowing another's.
 func scopeKey(arguments []byte, argument, principal string) ([]byte, error) {
-	raw := jsonx.Member(arguments, argument)
+	var raw []byte
+	for name, value := range jsonx.Members(arguments) {
+		if !strings.EqualFold(string(name), argument) {
+			continue
+		}
+		if raw != nil || string(name) != argument { // an upstream might read the one that was not replaced
+			return nil, mcp.Errorf(mcp.CodeInvalidParams, "Invalid arguments: give the idempotency key once, spelled %q", argument)
+		}
+		raw = value
+	}
 	key, isText := jsonx.Unquote(raw)
 	if len(raw) == 0 || string(raw) == "null" || isText && key == "" {
 		return arguments, nil

@@ -41,11 +41,13 @@ type conn struct {
 
 // A lease is one use of a conn.
 type lease struct {
-	u         *upstream // nil for a modern server, whose connection needs no accounting
-	conn      *conn
-	began     time.Time
-	ask       atomic.Pointer[mcp.AskFunc]
-	questions int // how many wait for its client's answer; guarded by upstream.mu
+	u     *upstream // nil for a modern server, whose connection needs no accounting
+	conn  *conn
+	began time.Time
+
+	// Guarded by upstream.mu.
+	ask       mcp.AskFunc
+	questions int // how many wait for its client's answer
 }
 
 func (l *lease) legacy() bool { return l.u != nil }

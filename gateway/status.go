@@ -68,16 +68,23 @@ func (u *upstream) connections() int {
 
 type sseKey struct{}
 
-// withPaths adds the HTTP+SSE transport and the operator's endpoints, which
-// reveal names and counts but no causes.
+func (g *Gateway) withMetrics(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/metrics" {
+			next.ServeHTTP(w, r)
+			return
+		}
+		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+		g.writeMetrics(w)
+	})
+}
+
+// withPaths adds the HTTP+SSE transport and the health checks.
 func (g *Gateway) withPaths(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case "/healthz", "/readyz":
 			g.writeHealth(w, r.URL.Path == "/readyz")
-		case "/metrics":
-			w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-			g.writeMetrics(w)
 		case "/sse":
 			if r.Context().Value(sseKey{}) == nil { // that handler passes through here again, and then through next
 				g.sse.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), sseKey{}, true)))
@@ -90,7 +97,8 @@ func (g *Gateway) withPaths(next http.Handler) http.Handler {
 	})
 }
 
-// writeHealth counts the gateway as ready while any upstream is up.
+// writeHealth counts the gateway as ready while any upstream is up. It needs
+// no token, so it names the servers only if nothing else does either.
 func (g *Gateway) writeHealth(w http.ResponseWriter, readiness bool) {
 	states, ready := []byte("{}"), false
 	for _, m := range g.fleet.Load().members {
@@ -103,7 +111,11 @@ func (g *Gateway) writeHealth(w http.ResponseWriter, readiness bool) {
 	if readiness && !ready {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}
-	fmt.Fprintf(w, `{"ready":%t,"servers":%s}`+"\n", ready, states)
+	body := fmt.Appendf(nil, `{"ready":%t}`, ready)
+	if g.config.Server.HTTPMiddleware == nil {
+		body = jsonx.AppendMember(body, "servers", states)
+	}
+	fmt.Fprintf(w, "%s\n", body)
 }
 
 var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)

@@ -39,7 +39,7 @@ func (s *Server) answerLegacy(x *exchange, state *session) (mcp.Result, *mcp.Err
 		x.instead = s.changingSession(x.peer, s.subscribe)
 	case wire.MethodUnsubscribe:
 		x.instead = s.changingSession(x.peer, unsubscribe)
-	case mcp.MethodCallTool, mcp.MethodGetPrompt, mcp.MethodReadResource:
+	case mcp.MethodCallTool, mcp.MethodGetPrompt, mcp.MethodReadResource, mcp.MethodListTools: // a gateway asks for roots in the last
 		req.Ask = func(ctx context.Context, questions map[string]mcp.InputRequest) (map[string]jsontext.Value, error) {
 			return s.push(ctx, x, state.Version, questions)
 		}
