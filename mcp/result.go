@@ -20,7 +20,7 @@ type Result struct {
 	// Meta is an object with the rest of _meta.
 	Meta  jsontext.Value
 	Cache CacheHint
-	// Body is an object with all other members. Empty means {}.
+	// Body is an object with all other members, in valid UTF-8. Empty means {}.
 	Body jsontext.Value
 }
 

@@ -55,15 +55,20 @@ func AppendCall(dst []byte, id mcp.ID, method string, params []byte) []byte {
 // AppendResponse appends the answer to request id: failure if it is not nil,
 // and otherwise r. A failure may have an empty id.
 func AppendResponse(dst []byte, id mcp.ID, r *mcp.Result, failure *mcp.Error) []byte {
-	o := openMessage(dst, id)
 	if failure == nil {
-		o = AppendResult(o.name("result"), r)
-	} else {
-		o = strconv.AppendInt(open(o.name("error")).name("code"), int64(failure.Code), 10)
-		o = jsonx.AppendQuote(o.name("message"), failure.Message)
-		o = o.raw("data", failure.Data).close()
+		o := openResponse(dst, id, r)
+		return append(blankLineBreaks(o.inline(r.Body), len(o)), "}}"...)
 	}
-	return oneLine(o.close(), len(dst))
+	o := open(openMessage(dst, id).name("error"))
+	o = strconv.AppendInt(o.name("code"), int64(failure.Code), 10)
+	o = jsonx.AppendQuote(o.name("message"), failure.Message)
+	return oneLine(o.raw("data", failure.Data).close().close(), len(dst))
+}
+
+// openResponse appends an answer up to the members of r's Body. Those are
+// already valid UTF-8, from Parse or an encoder, and too large to check again.
+func openResponse(dst []byte, id mcp.ID, r *mcp.Result) object {
+	return oneLine(openResult(openMessage(dst, id).name("result"), r), len(dst))
 }
 
 func openMessage(dst []byte, id mcp.ID) object {
@@ -74,13 +79,17 @@ func openMessage(dst []byte, id mcp.ID) object {
 	return dst
 }
 
-// oneLine blanks the line breaks in message[start:], which in valid JSON can
-// only be white space from a raw value. It also replaces a raw value's invalid
+// oneLine makes message[start:] fit to send. It replaces a raw value's invalid
 // UTF-8, over which a strict peer would drop the connection.
 func oneLine(message []byte, start int) []byte {
 	if valid := jsonx.ValidText(message[start:]); len(valid) != len(message)-start {
 		message = append(message[:start], valid...)
 	}
+	return blankLineBreaks(message, start)
+}
+
+// blankLineBreaks is safe because in valid JSON they can only be white space.
+func blankLineBreaks(message []byte, start int) []byte {
 	for _, lineBreak := range []byte("\n\r") {
 		for rest := message[start:]; ; {
 			i := bytes.IndexByte(rest, lineBreak)

@@ -49,11 +49,7 @@ func (w *LineWriter) SendResponse(ctx context.Context, id mcp.ID, r mcp.Result, 
 	if failure != nil || len(members) < maxPending || bytes.IndexByte(members, '\n') >= 0 || bytes.IndexByte(members, '\r') >= 0 {
 		return w.Send(ctx, func(dst []byte) []byte { return AppendResponse(dst, id, &r, failure) })
 	}
-	r.Body = nil
-	return w.send(ctx, func(dst []byte) []byte {
-		dst = AppendResponse(dst, id, &r, nil)
-		return object(dst[:len(dst)-len("}}")]).next()
-	}, members)
+	return w.send(ctx, func(dst []byte) []byte { return openResponse(dst, id, &r).next() }, members)
 }
 
 func (w *LineWriter) send(ctx context.Context, encode func(dst []byte) []byte, large []byte) error {

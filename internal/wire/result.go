@@ -54,6 +54,7 @@ func (p *parser) result() *mcp.Result {
 			r.Body = p.keep(r.Body, name)
 		}
 	}
+	r.Body = jsonx.ValidText(r.Body)
 	return r
 }
 
@@ -88,9 +89,11 @@ func parseTTL(raw []byte) time.Duration {
 }
 
 // AppendResult appends r as one JSON object.
-func AppendResult(dst []byte, r *mcp.Result) []byte {
-	o := open(dst)
-	o = o.text("resultType", string(r.Type))
+func AppendResult(dst []byte, r *mcp.Result) []byte { return openResult(dst, r).inline(r.Body).close() }
+
+// openResult appends all of r but the members of its Body.
+func openResult(dst []byte, r *mcp.Result) object {
+	o := open(dst).text("resultType", string(r.Type))
 	if r.Cache != (mcp.CacheHint{}) {
 		o = strconv.AppendInt(o.name("ttlMs"), max(r.Cache.TTL.Milliseconds(), 0), 10)
 		scope := mcp.CachePrivate
@@ -102,5 +105,5 @@ func AppendResult(dst []byte, r *mcp.Result) []byte {
 	if len(r.ServerInfo) > 0 || len(r.Meta) > 0 {
 		o = open(o.name("_meta")).raw(MetaServerInfo, r.ServerInfo).inline(r.Meta).close()
 	}
-	return o.inline(r.Body).close()
+	return o
 }
