@@ -294,3 +294,22 @@ func TestToolsForAppsAloneAreLeftOut(t *testing.T) {
 	}
 	wantEqual(t, names(must(open(t, host.Config{}, host.Server{Name: "s", Handler: s}).Snapshot(t.Context()))), "s__both")
 }
+
+func TestAnEntrysTimeoutsApply(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newServer("slow", "tool")
+		slow := mcp.HandlerFunc(func(ctx context.Context, req *mcp.Request) (*mcp.Result, error) {
+			time.Sleep(80 * time.Second)
+			return s.Handle(ctx, req)
+		})
+		entry := host.Server{Name: "slow", Handler: slow, StartTimeout: 2 * time.Minute}
+		must(entry.Connect(t.Context(), client.Config{})).Close()
+
+		entry.Handler, entry.CallTimeout = delayed(s, time.Minute), time.Second
+		c := must(entry.Connect(t.Context(), client.Config{}))
+		defer c.Close()
+		if _, err := c.Handle(t.Context(), &mcp.Request{Method: mcp.MethodListTools}); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("got %v, want a timeout", err)
+		}
+	})
+}
