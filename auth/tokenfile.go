@@ -12,12 +12,12 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"time"
 
 	"github.com/gofrs/flock"
 
+	"github.com/dari-mcp/dari/internal/atomicfile"
 	"github.com/dari-mcp/dari/internal/jsonx"
 )
 
@@ -89,28 +89,7 @@ func (f tokenFile) put(ctx context.Context, server string, l *login) error {
 	if err != nil {
 		return err
 	}
-	return f.replace(append(data, '\n'))
-}
-
-// replace swaps in a new owner-only file, so that no reader and no crash sees half of one.
-func (f tokenFile) replace(data []byte) error {
-	path := f.target()
-	temp, err := os.CreateTemp(filepath.Dir(path), ".tokens-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temp.Name())
-	_, err = temp.Write(data)
-	if err := cmp.Or(err, temp.Sync(), temp.Close()); err != nil {
-		return err
-	}
-	// Windows refuses to replace a file while another process is reading it.
-	for tries := 1; ; tries++ {
-		if err := os.Rename(temp.Name(), path); err == nil || runtime.GOOS != "windows" || tries == 100 {
-			return err
-		}
-		time.Sleep(lockPoll)
-	}
+	return atomicfile.Write(f.target(), append(data, '\n'), true)
 }
 
 // lock excludes other processes from one server's login, or with no server, from writing the file.

@@ -105,7 +105,7 @@ func (t *knownTool) repeatable(arguments []byte) bool {
 		return false
 	}
 	key := t.IdempotencyKey()
-	value, _ := jsonx.Unquote(jsonx.Member(arguments, key))
+	value := jsonx.Text(arguments, key)
 	return t.Annotations.Repeatable() || key != "" && value != ""
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/internal/wait"
 	"github.com/dari-mcp/dari/mcp"
 )
 
@@ -142,7 +143,7 @@ func (c *Client) Shutdown(ctx context.Context) error {
 	case <-ctx.Done():
 		const killTime = 100 * time.Millisecond // so that no child outlives a program that exits next
 		c.hurry()
-		await(context.Background(), done, killTime)
+		wait.For(context.Background(), done, killTime)
 		return ctx.Err()
 	}
 }
@@ -296,24 +297,4 @@ func withPolicy(ctx context.Context, p policy) context.Context {
 		return ctx
 	}
 	return context.WithValue(ctx, policyKey{}, p)
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	await(ctx, nil, d)
-	return ctx.Err() == nil
-}
-
-// await waits for done to close, for at most limit.
-func await(ctx context.Context, done <-chan struct{}, limit time.Duration) {
-	select {
-	case <-done:
-		return
-	default:
-	}
-	select {
-	case <-done:
-	case <-ctx.Done():
-	case <-time.After(limit):
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dari-mcp/dari/internal/wait"
 	"github.com/dari-mcp/dari/mcp"
 )
 
@@ -136,7 +137,7 @@ func (d *dialer) pace(ctx context.Context) {
 	if time.Since(d.started) > healthy {
 		d.restarts = 0
 	} else {
-		sleep(ctx, time.Until(d.started.Add(backoff(d.restarts, maxCallBackoff))))
+		wait.Sleep(ctx, time.Until(d.started.Add(backoff(d.restarts, maxCallBackoff))))
 		d.restarts++
 	}
 	d.started = time.Now()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dari-mcp/dari/internal/sse"
+	"github.com/dari-mcp/dari/internal/wait"
 	"github.com/dari-mcp/dari/mcp"
 )
 
@@ -105,7 +106,7 @@ func (t *httpSSE) roundTrip(call *call) (*mcp.Result, error) {
 	case err != nil && call.ctx.Err() != nil:
 		t.cancel(call)
 	case mishapOf(err) == broken: // the POST may yet show that the call never ran
-		if await(call.ctx, posted, farewell); len(refused) > 0 {
+		if wait.For(call.ctx, posted, farewell); len(refused) > 0 {
 			return nil, <-refused
 		}
 	}

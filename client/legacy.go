@@ -11,6 +11,7 @@ import (
 
 	"github.com/dari-mcp/dari/internal/downgrade"
 	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/internal/wait"
 	"github.com/dari-mcp/dari/internal/wire"
 	"github.com/dari-mcp/dari/mcp"
 )
@@ -67,7 +68,7 @@ func (s *session) Handle(ctx context.Context, req *mcp.Request) (*mcp.Result, er
 	}
 	if mayAsk(req.Method) && len(s.c.capabilities) > len("{}") {
 		// Some servers push questions on the optional stream, and drop them if it is not open yet.
-		await(ctx, s.pushTried, time.Second-time.Since(s.began))
+		wait.For(ctx, s.pushTried, time.Second-time.Since(s.began))
 	}
 	call := s.c.newCall(req)
 	call.Meta = mcp.RequestMeta{ProgressToken: call.Meta.ProgressToken, Extra: call.Meta.Extra}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dari-mcp/dari/internal/wait"
 	"github.com/dari-mcp/dari/internal/wire"
 	"github.com/dari-mcp/dari/mcp"
 )
@@ -13,7 +14,7 @@ import (
 // listen serves subscriptions/listen from the notifications that a session gets anyway.
 func (s *session) listen(ctx context.Context, req *mcp.Request) (*mcp.Result, error) {
 	const headerWait = 250 * time.Millisecond // a stream that opens later reports a gap
-	await(ctx, s.pushTried, headerWait-time.Since(s.began))
+	wait.For(ctx, s.pushTried, headerWait-time.Since(s.began))
 	errNoStream := mcp.Errorf(mcp.CodeMethodNotFound, "The server offers no stream to send changes on")
 	select {
 	case <-s.pushRefused:

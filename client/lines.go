@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dari-mcp/dari/internal/child"
+	"github.com/dari-mcp/dari/internal/wait"
 	"github.com/dari-mcp/dari/internal/wire"
 	"github.com/dari-mcp/dari/mcp"
 )
@@ -69,7 +70,7 @@ func newLines(c *Client, out io.Writer, release func(context.Context)) *lines {
 	go func() {
 		// A server that stops reading has usually exited, which read reports better.
 		<-t.out.Done()
-		if sleep(t.alive, farewell) {
+		if wait.Sleep(t.alive, farewell) {
 			t.fail(t.explain(errors.New("the server closed its input")))
 		}
 	}()
@@ -139,6 +140,6 @@ func (t *lines) skip(m *wire.TooLargeError) {
 func (t *lines) close(ctx context.Context) {
 	t.failCalls(&mishap{broken, context.Cause(t.alive)})
 	t.out.Close()
-	await(ctx, t.out.Done(), 250*time.Millisecond)
+	wait.For(ctx, t.out.Done(), 250*time.Millisecond)
 	t.release(ctx)
 }

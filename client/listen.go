@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dari-mcp/dari/internal/wait"
 	"github.com/dari-mcp/dari/mcp"
 )
 
@@ -97,7 +98,7 @@ func (s *subscriber) run(ctx context.Context) error {
 			failures = 0
 		}
 		s.c.config.Logger.Debug("listening again", "reason", err)
-		sleep(ctx, backoff(failures, maxListenBackoff))
+		wait.Sleep(ctx, backoff(failures, maxListenBackoff))
 	}
 }
 

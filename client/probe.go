@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dari-mcp/dari/internal/wait"
 	"github.com/dari-mcp/dari/mcp"
 )
 
@@ -154,7 +155,7 @@ func (c *Client) probe(ctx context.Context, t transport) (*link, error) {
 // side. A handshake may bind the whole process, so one that took it is asked again.
 func (c *Client) stuckInLegacy(ctx context.Context, g *greeting) bool {
 	const patience = time.Second
-	await(ctx, g.done, patience)
+	wait.For(ctx, g.done, patience)
 	select {
 	case <-g.done:
 	default:
@@ -177,7 +178,7 @@ func (c *Client) leaveLegacy(ctx context.Context, g *greeting, modern *descripti
 		return c.finishHandshake(ctx, g, false)
 	}
 	old.end(errors.New("the server is being started again"))
-	await(ctx, old.closed, c.config.Limits.StartTimeout) // two runs may not get along
+	wait.For(ctx, old.closed, c.config.Limits.StartTimeout) // two runs may not get along
 	t, err := c.open(ctx, false)
 	if err != nil {
 		return nil, err

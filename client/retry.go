@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
+	"github.com/dari-mcp/dari/internal/wait"
 	"github.com/dari-mcp/dari/mcp"
 )
 
@@ -16,10 +16,8 @@ const (
 	maxCallBackoff = 5 * time.Second
 )
 
-// backoff returns a jittered delay that doubles with each failure.
 func backoff(failures int, limit time.Duration) time.Duration {
-	delay := min(50*time.Millisecond<<min(failures, 16), limit)
-	return delay/2 + rand.N(delay/2)
+	return wait.Backoff(failures, 50*time.Millisecond, limit)
 }
 
 // isRead reports whether a method has no effect that a repeat could double.
@@ -84,7 +82,7 @@ func (c *Client) remedy(ctx context.Context, l *link, req *mcp.Request, err erro
 		return tried.reconnects <= maxReissues
 	case kind == broken:
 		tried.reissues++
-		return tried.reissues <= maxReissues && c.repeatable(ctx, req) && sleep(ctx, backoff(tried.reissues-1, maxCallBackoff))
+		return tried.reissues <= maxReissues && c.repeatable(ctx, req) && wait.Sleep(ctx, backoff(tried.reissues-1, maxCallBackoff))
 	case hasCode(err, mcp.CodeHeaderMismatch) && c.http != nil && req.Method == mcp.MethodCallTool:
 		return once(&tried.relisted) && c.relist(ctx, req.Name) == nil
 	case offers(err, l.version):

@@ -13,6 +13,7 @@ import (
 
 	"github.com/dari-mcp/dari/internal/jsonx"
 	"github.com/dari-mcp/dari/internal/schema"
+	"github.com/dari-mcp/dari/internal/wait"
 	"github.com/dari-mcp/dari/internal/wire"
 	"github.com/dari-mcp/dari/mcp"
 )
@@ -56,7 +57,7 @@ func (c *Client) nextRound(ctx context.Context, req *mcp.Request, res *mcp.Resul
 		}
 	case wanted.RequestState == nil:
 		err = errors.New("malformed result: it requires input, but has neither questions nor a state")
-	case !sleep(ctx, backoff(round, maxCallBackoff)): // the server only wants to be asked later
+	case !wait.Sleep(ctx, backoff(round, maxCallBackoff)): // the server only wants to be asked later
 		err = ctx.Err()
 	}
 	return &retry, err

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/dari-mcp/dari/internal/sse"
+	"github.com/dari-mcp/dari/internal/wait"
 	"github.com/dari-mcp/dari/internal/wire"
 	"github.com/dari-mcp/dari/mcp"
 )
@@ -123,7 +124,7 @@ func (t *streamable) post(call *call, header http.Header, resumable bool) (*mcp.
 		call.finish(nil, t.follow(call, resp, resumable))
 	}()
 	res, err := call.wait()
-	await(call.ctx, ended, drainTime)
+	wait.For(call.ctx, ended, drainTime)
 	return res, err
 }
 
@@ -202,7 +203,7 @@ func (t *streamable) follow(call *call, resp *http.Response, resumable bool) err
 			idle = 0
 		}
 		for failures := 0; ; failures++ {
-			if !sleep(call.ctx, at.delay(idle+failures, maxCallBackoff)) {
+			if !wait.Sleep(call.ctx, at.delay(idle+failures, maxCallBackoff)) {
 				return ended
 			}
 			var err error
@@ -276,7 +277,7 @@ func (t *streamable) receivePushes(s *session) {
 			close(s.pushRefused)
 			return
 		}
-		if settle(); !sleep(t.alive, at.delay(failures, maxListenBackoff)) {
+		if settle(); !wait.Sleep(t.alive, at.delay(failures, maxListenBackoff)) {
 			return
 		}
 	}

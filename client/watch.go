@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dari-mcp/dari/internal/wait"
 	"github.com/dari-mcp/dari/mcp"
 )
 
@@ -36,7 +37,7 @@ func (c *Client) watchBefore(ctx context.Context, req *mcp.Request) error {
 		return c.giveUp(ctx, req, notAnAnswer(err), nil)
 	}
 	const patience = 3 * time.Second // a later acknowledgment evicts the list instead
-	await(ctx, c.startWatch(), patience)
+	wait.For(ctx, c.startWatch(), patience)
 	return nil
 }
 

@@ -3,8 +3,6 @@ package gateway
 import (
 	"context"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/dari-mcp/dari/internal/jsonx"
 	"github.com/dari-mcp/dari/mcp"
 )
@@ -78,12 +76,4 @@ func (c caller) declared() (declared mcp.ClientCapabilities) {
 		return mcp.ClientCapabilities{}
 	}
 	return declared
-}
-
-func quote(text string) jsontext.Value { return jsonx.AppendQuote(nil, text) }
-
-// textOf returns a member that is a string, or else "".
-func textOf(object []byte, name string) string {
-	text, _ := jsonx.Unquote(jsonx.Member(object, name))
-	return text
 }

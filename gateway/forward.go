@@ -7,7 +7,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/dari-mcp/dari/client"
-	"github.com/dari-mcp/dari/internal/catalog"
 	"github.com/dari-mcp/dari/internal/jsonx"
 	"github.com/dari-mcp/dari/mcp"
 	"github.com/dari-mcp/dari/server"
@@ -182,9 +181,9 @@ func (e *errand) publish(res *mcp.Result) *mcp.Result {
 	if e.prefix != "" {
 		var contents [][]byte
 		for content := range jsonx.Elements(jsonx.Member(res.Body, "contents")) {
-			contents = append(contents, jsonx.With(content, "uri", quote(e.prefix+textOf(content, "uri"))))
+			contents = append(contents, jsonx.With(content, "uri", jsonx.Quote(e.prefix+jsonx.Text(content, "uri"))))
 		}
-		read.Body = jsonx.With(res.Body, "contents", catalog.Array(contents))
+		read.Body = jsonx.With(res.Body, "contents", jsonx.Array(contents))
 	}
 	return &read
 }

@@ -27,6 +27,7 @@ import (
 	"github.com/dari-mcp/dari/client"
 	"github.com/dari-mcp/dari/host"
 	"github.com/dari-mcp/dari/internal/seal"
+	"github.com/dari-mcp/dari/internal/wait"
 	"github.com/dari-mcp/dari/mcp"
 	"github.com/dari-mcp/dari/server"
 )
@@ -193,7 +194,7 @@ func (g *Gateway) spawn(work func()) bool {
 
 // sweep closes idle sessions, and every connection at the end of life.
 func (g *Gateway) sweep() {
-	for sleep(g.life, time.Minute) {
+	for wait.Sleep(g.life, time.Minute) {
 		for _, m := range g.fleet.Load().members {
 			m.closeIdle()
 		}
@@ -202,16 +203,6 @@ func (g *Gateway) sweep() {
 	defer g.updating.Unlock()
 	for _, m := range g.fleet.Load().members {
 		m.close()
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

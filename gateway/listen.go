@@ -8,6 +8,7 @@ import (
 
 	"github.com/dari-mcp/dari/internal/catalog"
 	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/internal/wait"
 	"github.com/dari-mcp/dari/mcp"
 )
 
@@ -174,13 +175,13 @@ func (g *Gateway) follow(ctx context.Context, v *view, caller *mcp.Request, f *f
 			missed := f.publish(accepted).URIs
 			settle.Do(func() { f.accepted <- f.publish(accepted); missed = nil })
 			for _, uri := range missed {
-				notify(mcp.Notification{Method: string(mcp.ResourceUpdated), Params: jsonx.AppendMember(nil, "uri", quote(uri))})
+				notify(mcp.Notification{Method: string(mcp.ResourceUpdated), Params: jsonx.AppendMember(nil, "uri", jsonx.Quote(uri))})
 			}
 		case string(mcp.ResourceUpdated):
-			notify(mcp.Notification{Method: n.Method, Params: jsonx.With(n.Params, "uri", quote(f.prefix+textOf(n.Params, "uri")))})
+			notify(mcp.Notification{Method: n.Method, Params: jsonx.With(n.Params, "uri", jsonx.Quote(f.prefix+jsonx.Text(n.Params, "uri")))})
 		case methodTaskStatus:
-			if sealed, ok := f.sealed[textOf(n.Params, "taskId")]; ok {
-				notify(mcp.Notification{Method: n.Method, Params: jsonx.With(n.Params, "taskId", quote(sealed))})
+			if sealed, ok := f.sealed[jsonx.Text(n.Params, "taskId")]; ok {
+				notify(mcp.Notification{Method: n.Method, Params: jsonx.With(n.Params, "taskId", jsonx.Quote(sealed))})
 			}
 		}
 	}
@@ -195,7 +196,7 @@ func (g *Gateway) follow(ctx context.Context, v *view, caller *mcp.Request, f *f
 		if time.Since(began) > time.Minute {
 			failures = 0
 		}
-		if !sleep(ctx, catalog.RetryDelay(failures, err)) {
+		if !wait.Sleep(ctx, catalog.RetryDelay(failures, err)) {
 			return
 		}
 	}

@@ -40,8 +40,8 @@ func (s *shelf) readItems(u *upstream, list []catalog.Item) []item {
 			if headers, _ := wire.HeaderParams(schema); len(headers) > 0 {
 				it.headerSchema = schema
 			}
-			it.keyArgument = textOf(jsonx.Member(it.JSON, "_meta"), mcp.MetaIdempotencyKey)
-			if support := textOf(jsonx.Member(it.JSON, "execution"), "taskSupport"); support == "required" || support == "optional" {
+			it.keyArgument = jsonx.Text(jsonx.Member(it.JSON, "_meta"), mcp.MetaIdempotencyKey)
+			if support := jsonx.Text(jsonx.Member(it.JSON, "execution"), "taskSupport"); support == "required" || support == "optional" {
 				it.needsTask, it.JSON = support == "required", jsonx.With(it.JSON, "execution", nil) // the gateway awaits it
 			}
 		case catalog.Templates:
@@ -63,7 +63,7 @@ func (s *shelf) readItems(u *upstream, list []catalog.Item) []item {
 
 func (s *shelf) rename(it item, name string) item {
 	if it.name, it.published = name, it.JSON; name != it.Key {
-		it.published = jsonx.With(it.JSON, s.kind.Key, quote(name))
+		it.published = jsonx.With(it.JSON, s.kind.Key, jsonx.Quote(name))
 	}
 	return it
 }

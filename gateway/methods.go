@@ -158,9 +158,9 @@ func (g *Gateway) list(ctx context.Context, s *shelf, req *mcp.Request) (*mcp.Re
 	for size := 0; len(page) < len(entries) && size < pageBytes && (g.config.Server.PageSize <= 0 || len(page) < g.config.Server.PageSize); {
 		size, page = size+len(entries[len(page)].published), append(page, entries[len(page)].published)
 	}
-	body := jsonx.AppendMember(nil, s.kind.Member, catalog.Array(page))
+	body := jsonx.AppendMember(nil, s.kind.Member, jsonx.Array(page))
 	if len(page) < len(entries) {
-		body = jsonx.AppendMember(body, "nextCursor", quote(entries[len(page)].name))
+		body = jsonx.AppendMember(body, "nextCursor", jsonx.Quote(entries[len(page)].name))
 	}
 	return &mcp.Result{Cache: hint, Body: body}, nil
 }
@@ -224,7 +224,7 @@ func scopeKey(arguments []byte, argument, principal string) ([]byte, error) {
 	sum := sha256.Sum256(seal.Bind("idempotency key", principal, key))
 	sum[6], sum[8] = sum[6]&0x0f|0x80, sum[8]&0x3f|0x80 // a version 8 UUID, since many servers want one
 	h := hex.EncodeToString(sum[:16])
-	return jsonx.With(arguments, argument, quote(h[:8]+"-"+h[8:12]+"-"+h[12:16]+"-"+h[16:20]+"-"+h[20:])), nil
+	return jsonx.With(arguments, argument, jsonx.Quote(h[:8]+"-"+h[8:12]+"-"+h[12:16]+"-"+h[16:20]+"-"+h[20:])), nil
 }
 
 func orUnknown(err error, kind, name string) error {
@@ -274,19 +274,19 @@ func (g *Gateway) readResource(ctx context.Context, v *view, req *mcp.Request) (
 func (g *Gateway) complete(ctx context.Context, v *view, req *mcp.Request) (*mcp.Result, error) {
 	ref := jsonx.Member(req.Extra, "ref")
 	var u *upstream
-	switch name, uri := textOf(ref, "name"), textOf(ref, "uri"); textOf(ref, "type") {
+	switch name, uri := jsonx.Text(ref, "name"), jsonx.Text(ref, "uri"); jsonx.Text(ref, "type") {
 	case "ref/prompt":
 		e, err := v.prompts.find(ctx, name)
 		if e == nil {
 			return nil, orUnknown(err, "prompt", name)
 		}
-		u, ref = e.member.upstream, jsonx.With(ref, "name", quote(e.Key))
+		u, ref = e.member.upstream, jsonx.With(ref, "name", jsonx.Quote(e.Key))
 	case "ref/resource":
 		locations, err := g.locate(ctx, v, uri)
 		if len(locations) == 0 {
 			return nil, orUnknown(err, "resource template", uri)
 		}
-		u, ref = locations[0].member.upstream, jsonx.With(ref, "uri", quote(uri[len(locations[0].prefix):]))
+		u, ref = locations[0].member.upstream, jsonx.With(ref, "uri", jsonx.Quote(uri[len(locations[0].prefix):]))
 	default:
 		return nil, mcp.Errorf(mcp.CodeInvalidParams, "Invalid params: ref must name a prompt or a resource template")
 	}

@@ -279,7 +279,7 @@ func (v *visit) pass(n mcp.Notification) {
 	case v.notify == nil:
 	case n.Method == mcp.MethodProgress && v.Progress != "":
 		v.notify(mcp.Notification{Method: n.Method, Params: jsonx.With(n.Params, "progressToken", []byte(v.Progress))})
-	case n.Method == mcp.MethodLog && v.LogLevel != "" && mcp.LogLevel(textOf(n.Params, "level")).Level() >= v.LogLevel.Level():
+	case n.Method == mcp.MethodLog && v.LogLevel != "" && mcp.LogLevel(jsonx.Text(n.Params, "level")).Level() >= v.LogLevel.Level():
 		v.notify(n)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dari-mcp/dari/internal/catalog"
+	"github.com/dari-mcp/dari/internal/jsonx"
 	"github.com/dari-mcp/dari/mcp"
 	"github.com/dari-mcp/dari/server"
 )
@@ -163,6 +164,6 @@ func (f *fleet) version() (sum uint64) {
 
 func unknownResource(uri string) *mcp.Error {
 	failure := mcp.Errorf(mcp.CodeInvalidParams, "Resource not found")
-	failure.Data = append(append([]byte(`{"uri":`), quote(uri)...), '}')
+	failure.Data = append(append([]byte(`{"uri":`), jsonx.Quote(uri)...), '}')
 	return failure
 }

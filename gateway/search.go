@@ -38,7 +38,7 @@ func (g *Gateway) listSearchTools(context.Context, *view, *mcp.Request) (*mcp.Re
 }
 
 func (g *Gateway) callSearchTool(ctx context.Context, v *view, req *mcp.Request) (*mcp.Result, error) {
-	name := textOf(req.Arguments, "name")
+	name := jsonx.Text(req.Arguments, "name")
 	switch req.Name {
 	case "search_tools":
 		return g.search(ctx, v, req.Arguments)
@@ -100,7 +100,7 @@ func (g *Gateway) search(ctx context.Context, v *view, arguments jsontext.Value)
 		return nil, err
 	}
 	entries := slices.DeleteFunc(slices.Clone(g.visible(ctx, catalog.Tools, m)), func(e *entry) bool { return !e.ForModel() })
-	matches := rank(entries, textOf(arguments, "query"))
+	matches := rank(entries, jsonx.Text(arguments, "query"))
 	found, err := jsonx.Marshal(struct {
 		Tools []match `json:"tools"`
 		Total int     `json:"total"`
@@ -118,7 +118,7 @@ func rank(entries []*entry, query string) []match {
 	terms = terms[:min(len(terms), maxTerms)]
 	matches, names, texts := make([]match, len(entries)), make([]string, len(entries)), make([]string, len(entries))
 	for i, e := range entries {
-		title, description := textOf(e.JSON, "title"), textOf(e.JSON, "description")
+		title, description := jsonx.Text(e.JSON, "title"), jsonx.Text(e.JSON, "description")
 		matches[i] = match{Name: e.name, Description: fmt.Sprintf("%.*s", summaryRunes, cmp.Or(description, title))}
 		names[i], texts[i] = strings.ToLower(e.member.name+" "+e.Key+" "+title), strings.ToLower(description)
 	}

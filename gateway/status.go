@@ -105,7 +105,7 @@ func (g *Gateway) writeHealth(w http.ResponseWriter, readiness bool) {
 		if m.state() == "starting" {
 			g.viewOf(caller{}).tools.begin([]member{m})
 		}
-		states, ready = jsonx.AppendMember(states, m.name, quote(m.state())), ready || m.state() == "up"
+		states, ready = jsonx.AppendMember(states, m.name, jsonx.Quote(m.state())), ready || m.state() == "up"
 	}
 	w.Header().Set("Content-Type", "application/json")
 	if readiness && !ready {

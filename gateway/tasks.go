@@ -89,8 +89,8 @@ func (g *Gateway) taskBinding(principal string) []byte {
 
 // sealTask gives a new task an id that names its server and works only for its caller.
 func (g *Gateway) sealTask(e *errand, res *mcp.Result) *mcp.Result {
-	origin := append(quote(e.upstream.name), "\n"+textOf(res.Body, "taskId")...)
-	return withTaskID(res, quote(g.ring.Seal(origin, g.taskBinding(e.view.who.principal), time.Now().Add(taskIDLifetime))))
+	origin := append(jsonx.Quote(e.upstream.name), "\n"+jsonx.Text(res.Body, "taskId")...)
+	return withTaskID(res, jsonx.Quote(g.ring.Seal(origin, g.taskBinding(e.view.who.principal), time.Now().Add(taskIDLifetime))))
 }
 
 func withTaskID(res *mcp.Result, id jsontext.Value) *mcp.Result {
@@ -123,16 +123,16 @@ func (g *Gateway) taskRequest(ctx context.Context, v *view, req *mcp.Request) (*
 	if !takesTasks(req) {
 		return nil, errNeedsTasks
 	}
-	sealed := textOf(req.Extra, "taskId")
+	sealed := jsonx.Text(req.Extra, "taskId")
 	m, id, ok := g.openTask(v, sealed)
 	if !ok {
 		return nil, mcp.Errorf(mcp.CodeInvalidParams, "Unknown task")
 	}
 	out := *req
-	out.Extra = jsonx.With(req.Extra, "taskId", quote(id))
+	out.Extra = jsonx.With(req.Extra, "taskId", jsonx.Quote(id))
 	res, err := g.forward(ctx, &errand{view: v, upstream: m.upstream, req: &out, turn: turn{answers: req.InputResponses}, mute: true})
 	if err != nil {
 		return nil, err
 	}
-	return withTaskID(res, quote(sealed)), nil
+	return withTaskID(res, jsonx.Quote(sealed)), nil
 }

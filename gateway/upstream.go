@@ -12,6 +12,7 @@ import (
 	"github.com/dari-mcp/dari/client"
 	"github.com/dari-mcp/dari/host"
 	"github.com/dari-mcp/dari/internal/catalog"
+	"github.com/dari-mcp/dari/internal/wait"
 	"github.com/dari-mcp/dari/mcp"
 )
 
@@ -89,7 +90,7 @@ func (u *upstream) leave() { u.active.Add(-1) }
 // retire closes the upstream once its requests are done.
 func (u *upstream) retire() {
 	u.retired.Store(true)
-	for u.active.Load() > 0 && sleep(u.g.life, 50*time.Millisecond) {
+	for u.active.Load() > 0 && wait.Sleep(u.g.life, 50*time.Millisecond) {
 	}
 	u.close()
 }

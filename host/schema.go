@@ -47,8 +47,6 @@ func texts(raw []byte) []string {
 	return list
 }
 
-func quote(text string) jsontext.Value { return jsonx.AppendQuote(nil, text) }
-
 // An adapter fits a schema to an API's rules, noting each fault that it repairs.
 type adapter struct {
 	rules
@@ -64,7 +62,7 @@ func (r rules) adapt(schema jsontext.Value) (jsontext.Value, []string) {
 	root := parseNode(schema)
 	if string(root["type"]) != `"object"` {
 		a.note("", `its type is not "object"`)
-		root["type"] = quote("object")
+		root["type"] = jsonx.Quote("object")
 	}
 	a.flatten(root)
 	a.renameParameters(root)
@@ -95,7 +93,7 @@ func (a *adapter) flatten(root node) {
 		slices.SortFunc(choices, func(a, b jsontext.Value) int { return bytes.Compare(a, b) })
 		choices = slices.CompactFunc(choices, func(a, b jsontext.Value) bool { return bytes.Equal(a, b) })
 		if properties[name] = choices[0]; len(choices) > 1 {
-			properties[name] = node{"anyOf": catalog.Array(choices)}.encode()
+			properties[name] = node{"anyOf": jsonx.Array(choices)}.encode()
 		}
 	}
 	for _, keyword := range parts {
@@ -235,7 +233,7 @@ func (a *adapter) child(path string, raw jsontext.Value) jsontext.Value {
 		for i := range list {
 			list[i] = a.child(path+"/"+strconv.Itoa(i), list[i])
 		}
-		return catalog.Array(list)
+		return jsonx.Array(list)
 	case a.oneType:
 		a.note(path, "it is not a schema object")
 		return jsontext.Value("{}")
@@ -269,14 +267,14 @@ func splitTypes(n node) {
 	types := slices.DeleteFunc(texts(n["type"]), func(t string) bool { return t == "null" })
 	delete(n, "type")
 	if len(types) == 1 {
-		n["type"] = quote(types[0])
+		n["type"] = jsonx.Quote(types[0])
 	}
 	if len(types) < 2 || n["anyOf"] != nil {
 		return
 	}
 	var branches []jsontext.Value
 	for _, t := range slices.Compact(slices.Sorted(slices.Values(types))) {
-		branch := node{"type": quote(t)}
+		branch := node{"type": jsonx.Quote(t)}
 		for _, keyword := range map[string][]string{"array": {"items"}, "object": {"properties", "required"}}[t] {
 			if n[keyword] != nil {
 				branch[keyword] = n[keyword]
@@ -285,5 +283,5 @@ func splitTypes(n node) {
 		}
 		branches = append(branches, branch.encode())
 	}
-	n["anyOf"] = catalog.Array(branches)
+	n["anyOf"] = jsonx.Array(branches)
 }

@@ -35,10 +35,10 @@ func merge(members []*member) *Snapshot {
 		for _, tool := range m.list.Items {
 			name := names.Add(m.server.Name, tool.Key)
 			s.routes[name] = route{m, tool}
-			tools = append(tools, jsonx.With(tool.JSON, "name", quote(name)))
+			tools = append(tools, jsonx.With(tool.JSON, "name", jsonx.Quote(name)))
 		}
 	}
-	s.tools = catalog.Array(tools)
+	s.tools = jsonx.Array(tools)
 	s.fingerprint = fmt.Sprintf("%.16x", sha256.Sum256(s.tools))
 	return s
 }

@@ -14,7 +14,7 @@ import (
 type metaCarrier struct{ object []byte }
 
 func (c *metaCarrier) Get(key string) string {
-	value, _ := jsonx.Unquote(jsonx.Member(c.object, key))
+	value := jsonx.Text(c.object, key)
 	return value
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/dari-mcp/dari/internal/jsonx"
 	"github.com/dari-mcp/dari/internal/seal"
+	"github.com/dari-mcp/dari/internal/wait"
 	"github.com/dari-mcp/dari/mcp"
 	"github.com/dari-mcp/dari/store"
 )
@@ -24,7 +25,7 @@ func (c *call) runOnce(ctx context.Context, a *action) (*mcp.Result, error) {
 	if a.keyArgument == "" {
 		return c.runHandler(ctx, a)
 	}
-	value, _ := jsonx.Unquote(jsonx.Member(c.req.Arguments, a.keyArgument))
+	value := jsonx.Text(c.req.Arguments, a.keyArgument)
 	if value == "" {
 		c.unspent = true
 		return toolError("Invalid arguments for " + c.req.Name + ": " + a.keyArgument + " must be a random string, such as a UUID")
@@ -68,7 +69,7 @@ func (s *Server) awaitingRetry(ctx context.Context, claimed []string) (context.C
 		return !errors.Is(err, store.ErrNotFound)
 	}
 	unwatch := context.AfterFunc(ctx, func() {
-		for !errors.Is(ctx.Err(), context.DeadlineExceeded) && s.stopped.Err() == nil && sleep(patient, retryGrace) {
+		for !errors.Is(ctx.Err(), context.DeadlineExceeded) && s.stopped.Err() == nil && wait.Sleep(patient, retryGrace) {
 			if !slices.ContainsFunc(claimed, awaited) {
 				break
 			}

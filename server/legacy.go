@@ -145,7 +145,7 @@ func (s *Server) changingSession(p *peer, edit func(*session, *mcp.Request) *mcp
 }
 
 func setLevel(state *session, req *mcp.Request) *mcp.Error {
-	level, _ := jsonx.Unquote(jsonx.Member(req.Extra, "level"))
+	level := jsonx.Text(req.Extra, "level")
 	if state.LogLevel = mcp.LogLevel(level); !state.LogLevel.Valid() {
 		return unknownLevel(state.LogLevel)
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/internal/wait"
 	"github.com/dari-mcp/dari/internal/wire"
 	"github.com/dari-mcp/dari/mcp"
 )
@@ -141,7 +142,7 @@ func (f *feed) listen(state *session, uri string, admitted *gauge) *feedListen {
 			}
 			_, err := f.server.recovering(&exchange{Context: ctx}, f.handler(uri), req)
 			settle.Do(func() { l.err = err; close(l.ready) })
-			if f.server.closing.Err() != nil || !sleep(ctx, relistenDelay) {
+			if f.server.closing.Err() != nil || !wait.Sleep(ctx, relistenDelay) {
 				return
 			}
 		}

@@ -128,7 +128,7 @@ func (s *Server) challengeForScopes(w http.ResponseWriter, r *http.Request, mess
 	if method, _ := jsonx.Unquote(jsonx.Member(message, "method")); method != mcp.MethodCallTool {
 		return false
 	}
-	name, _ := jsonx.Unquote(jsonx.Member(jsonx.Member(message, "params"), "name"))
+	name := jsonx.Text(jsonx.Member(message, "params"), "name")
 	e := s.tools.find(r.Context(), name)
 	if e == nil || e.grantedTo(caller) {
 		return false

@@ -43,7 +43,7 @@ const levelMember = "\x00level"
 type clientLog struct{ call *call }
 
 func (w clientLog) Write(line []byte) (int, error) {
-	level, _ := jsonx.Unquote(jsonx.Member(line, levelMember))
+	level := jsonx.Text(line, levelMember)
 	data := jsonx.With(line, levelMember, nil)
 	if !jsontext.Value(data).IsValid() {
 		data = withoutRepeats(data)

@@ -82,8 +82,8 @@ func addPrompt[In any, Out string | *mcp.PromptResult](s *Server, p Prompt, hand
 func promptArguments(input []byte) (arguments []mcp.PromptArgument) {
 	for name, property := range jsonx.Members(jsonx.Member(input, "properties")) {
 		argument := mcp.PromptArgument{Name: string(name), Required: isRequired(input, string(name))}
-		argument.Title, _ = jsonx.Unquote(jsonx.Member(property, "title"))
-		argument.Description, _ = jsonx.Unquote(jsonx.Member(property, "description"))
+		argument.Title = jsonx.Text(property, "title")
+		argument.Description = jsonx.Text(property, "description")
 		arguments = append(arguments, argument)
 	}
 	return arguments

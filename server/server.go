@@ -18,6 +18,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/dari-mcp/dari/internal/seal"
+	"github.com/dari-mcp/dari/internal/wait"
 	"github.com/dari-mcp/dari/mcp"
 	"github.com/dari-mcp/dari/store"
 )
@@ -135,20 +136,10 @@ func (s *Server) Shutdown(ctx context.Context) error {
 
 // poll calls done, less and less often, and reports whether it became true before ctx ended.
 func poll(ctx context.Context, done func() bool) bool {
-	for wait := time.Millisecond; !done(); wait = min(2*wait, 50*time.Millisecond) {
-		if !sleep(ctx, wait) {
+	for pause := time.Millisecond; !done(); pause = min(2*pause, 50*time.Millisecond) {
+		if !wait.Sleep(ctx, pause) {
 			return false
 		}
 	}
 	return true
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -178,7 +178,7 @@ func (t *Tool) declareIdempotencyKey() error {
 	if string(jsonx.Member(property, "type")) != `"string"` || !isRequired(t.InputSchema, t.IdempotencyKey) {
 		return fmt.Errorf("IdempotencyKey: %s is not a required string argument", name)
 	}
-	description, _ := jsonx.Unquote(jsonx.Member(property, "description"))
+	description := jsonx.Text(property, "description")
 	description = strings.TrimSpace(description + " Use a new random value, such as a UUID, for each operation, and the same one to retry it.")
 	property = jsonx.With(property, "description", jsonx.AppendQuote(nil, description))
 	t.InputSchema = jsonx.With(t.InputSchema, "properties", jsonx.With(properties, t.IdempotencyKey, property))

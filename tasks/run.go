@@ -165,7 +165,7 @@ func (t *run) notify(n mcp.Notification) {
 
 // statusMessage is the progress's own message, or else its figures.
 func statusMessage(progress []byte) string {
-	message, _ := jsonx.Unquote(jsonx.Member(progress, "message"))
+	message := jsonx.Text(progress, "message")
 	if message == "" {
 		message = string(jsonx.Member(progress, "progress"))
 		if total := jsonx.Member(progress, "total"); total != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dari-mcp/dari/client"
 	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/internal/wait"
 	"github.com/dari-mcp/dari/internal/wire"
 	"github.com/dari-mcp/dari/mcp"
 )
@@ -49,8 +50,8 @@ func (w *waiter) wait(ctx context.Context, task *Task) (*Task, error) {
 		delay = task.PollInterval
 	}
 	for {
-		if err := sleep(ctx, delay); err != nil {
-			return nil, err
+		if !wait.Sleep(ctx, delay) {
+			return nil, ctx.Err()
 		}
 		result, err := w.persist(ctx, methodGet, id, nil)
 		if err != nil {
@@ -118,8 +119,8 @@ func (w *waiter) persist(ctx context.Context, method, id string, answers map[str
 		if err == nil || !transient(err) || time.Since(start) > patience {
 			return result, err
 		}
-		if err := sleep(ctx, delay); err != nil {
-			return nil, err
+		if !wait.Sleep(ctx, delay) {
+			return nil, ctx.Err()
 		}
 	}
 }
@@ -130,12 +131,4 @@ func transient(err error) bool {
 	}
 	_, tooLarge := errors.AsType[*wire.TooLargeError](err)
 	return !tooLarge && !errors.Is(err, mcp.ErrUnauthorized) && !errors.Is(err, client.ErrClosed)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err()
 }

@@ -9,13 +9,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/internal/wait"
 	"github.com/dari-mcp/dari/internal/wire"
 	"github.com/dari-mcp/dari/mcp"
 )
@@ -99,7 +99,7 @@ func Fetch(ctx context.Context, h mcp.Handler, kind Kind, log *slog.Logger) (Lis
 
 func (l *List) add(array []byte, kind Kind, log *slog.Logger) {
 	for raw := range jsonx.Elements(array) {
-		key, _ := jsonx.Unquote(jsonx.Member(raw, kind.Key))
+		key := jsonx.Text(raw, kind.Key)
 		canonical, err := jsonx.Canonical(raw)
 		if key == "" {
 			err = fmt.Errorf("it has no %s", kind.Key)
@@ -156,21 +156,10 @@ func checkTool(raw jsontext.Value) error {
 
 // RetryDelay returns how long to leave a server alone after it has failed to list.
 func RetryDelay(failures int, err error) time.Duration {
-	delay := min(125*time.Millisecond<<min(failures, 8), 30*time.Second)
+	const longest = 30 * time.Second
+	first := 125 * time.Millisecond
 	if errors.Is(err, mcp.ErrUnauthorized) { // only a person can mend that
-		delay = 30 * time.Second
+		first = longest
 	}
-	return delay/2 + rand.N(delay/2)
-}
-
-// Array joins JSON values into an array.
-func Array[T ~[]byte](items []T) jsontext.Value {
-	out := []byte{'['}
-	for i, item := range items {
-		if i > 0 {
-			out = append(out, ',')
-		}
-		out = append(out, item...)
-	}
-	return append(out, ']')
+	return wait.Backoff(failures, first, longest)
 }

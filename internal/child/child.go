@@ -13,6 +13,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/dari-mcp/dari/internal/wait"
 )
 
 const (
@@ -85,7 +87,7 @@ func Start(spec Spec) (*Process, error) {
 // the last of what it wrote to standard error.
 func (p *Process) Err() error {
 	err := fmt.Errorf("%s closed its output", p.name)
-	if p.waitExit(context.Background(), 2*linger) {
+	if wait.For(context.Background(), p.exited, 2*linger) {
 		if err = fmt.Errorf("%s exited with status 0", p.name); p.status != nil {
 			err = fmt.Errorf("%s ended: %w", p.name, p.status)
 		}
@@ -106,26 +108,16 @@ func (p *Process) Explain(err error) error {
 func (p *Process) Stop(ctx context.Context) {
 	p.stop.Do(func() {
 		p.Stdin.Close()
-		p.waitExit(ctx, grace)
+		wait.For(ctx, p.exited, grace)
 		if p.group.terminate() {
 			for deadline := time.Now().Add(grace); p.group.alive() && ctx.Err() == nil && time.Now().Before(deadline); {
 				time.Sleep(5 * time.Millisecond)
 			}
 		}
 		p.group.kill()
-		p.waitExit(ctx, grace)
+		wait.For(ctx, p.exited, grace)
 		p.Stdout.Close()
 	})
-}
-
-func (p *Process) waitExit(ctx context.Context, limit time.Duration) bool {
-	select {
-	case <-p.exited:
-		return true
-	case <-ctx.Done():
-	case <-time.After(limit):
-	}
-	return false
 }
 
 // A tail keeps the end of what is written to it.

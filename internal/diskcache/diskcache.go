@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dari-mcp/dari/internal/atomicfile"
 	"github.com/dari-mcp/dari/internal/jsonx"
 )
 
@@ -55,18 +56,7 @@ func Save[T any](d Dir, name string, v *T) error {
 	if err := os.MkdirAll(d.path(""), 0o700); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(d.path(""), "partial-")
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(append([]byte(checksum(data)), data...))
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(file.Name(), d.path(name))
-	}
-	if err != nil {
-		os.Remove(file.Name())
-	}
-	return err
+	return atomicfile.Write(d.path(name), append([]byte(checksum(data)), data...), false)
 }
 
 // Remove deletes the records whose names start with prefix.

@@ -80,7 +80,7 @@ func readList(ctx context.Context, c *client.Client, kind listKind) list {
 			l.hint = res.Cache
 		}
 		l.items, size = slices.AppendSeq(l.items, jsonx.Elements(jsonx.Member(res.Body, kind.member))), size+len(res.Body)
-		next, _ := jsonx.Unquote(jsonx.Member(res.Body, "nextCursor"))
+		next := jsonx.Text(res.Body, "nextCursor")
 		if next == "" || seen[next] {
 			return l
 		}
@@ -116,7 +116,7 @@ func (e *exam) noTools() Finding {
 
 func (l list) names() (names []string) {
 	for _, item := range l.items {
-		name, _ := jsonx.Unquote(jsonx.Member(item, "name"))
+		name := jsonx.Text(item, "name")
 		names = append(names, excerpt(name))
 	}
 	return names

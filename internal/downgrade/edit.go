@@ -28,7 +28,7 @@ func each(change edit) edit {
 		for element := range jsonx.Elements(array) {
 			elements = append(elements, change(element))
 		}
-		return join(elements)
+		return jsonx.Array(elements)
 	}
 }
 
@@ -41,13 +41,4 @@ func eachMember(change edit) edit {
 		}
 		return changed
 	}
-}
-
-func join(elements [][]byte) []byte {
-	return append(append([]byte{'['}, bytes.Join(elements, []byte{','})...), ']')
-}
-
-func text(object []byte, name string) string {
-	value, _ := jsonx.Unquote(jsonx.Member(object, name))
-	return value
 }

@@ -36,7 +36,7 @@ func withoutTasks(extensions []byte) []byte {
 // Question returns the params with which q is pushed to a client, or why it cannot be.
 func Question(v mcp.Version, q mcp.InputRequest) ([]byte, error) {
 	switch {
-	case q.Method == mcp.MethodElicit && text(q.Params, "mode") == string(mcp.ElicitURL):
+	case q.Method == mcp.MethodElicit && jsonx.Text(q.Params, "mode") == string(mcp.ElicitURL):
 		const id = "elicitationId"
 		if jsonx.Member(q.Params, id) == nil {
 			return jsonx.With(q.Params, id, jsonx.AppendQuote(nil, rand.Text())), nil
@@ -62,10 +62,10 @@ func Answer(v mcp.Version, method string, answer []byte) ([]byte, *mcp.Error) {
 	}
 	texts := make([]string, len(blocks))
 	for i, block := range blocks {
-		if text(block, "type") != string(mcp.ContentText) {
+		if jsonx.Text(block, "type") != string(mcp.ContentText) {
 			return nil, mcp.Errorf(mcp.CodeInternalError, "The model's message has several blocks, not all text, which MCP %s cannot carry", v)
 		}
-		texts[i] = text(block, "text")
+		texts[i] = jsonx.Text(block, "text")
 	}
 	return jsonx.With(answer, "content", textBlock(strings.Join(texts, "\n"))), nil
 }
@@ -73,7 +73,7 @@ func Answer(v mcp.Version, method string, answer []byte) ([]byte, *mcp.Error) {
 // asArray returns the content of a sampled message as an array of blocks.
 func asArray(blocks []byte) []byte {
 	if len(blocks) > 0 && blocks[0] == '{' {
-		return join([][]byte{blocks})
+		return jsonx.Array([][]byte{blocks})
 	}
 	return blocks
 }
@@ -81,18 +81,18 @@ func asArray(blocks []byte) []byte {
 // form spells titled choices the old way, and refuses multiple choice.
 func form(v mcp.Version, params []byte) (_ []byte, err error) {
 	field := func(schema []byte) []byte {
-		if text(schema, "type") == "array" {
+		if jsonx.Text(schema, "type") == "array" {
 			err = mcp.Errorf(mcp.CodeMissingCapability, "This request needs a form with multiple choice, which MCP %s does not have", v)
 		}
 		var values, titles [][]byte
 		for choice := range jsonx.Elements(jsonx.Member(schema, "oneOf")) {
-			values = append(values, jsonx.AppendQuote(nil, text(choice, "const")))
-			titles = append(titles, jsonx.AppendQuote(nil, text(choice, "title")))
+			values = append(values, jsonx.AppendQuote(nil, jsonx.Text(choice, "const")))
+			titles = append(titles, jsonx.AppendQuote(nil, jsonx.Text(choice, "title")))
 		}
 		if values == nil {
 			return schema
 		}
-		return jsonx.With(jsonx.With(jsonx.With(schema, "oneOf", nil), "enum", join(values)), "enumNames", join(titles))
+		return jsonx.With(jsonx.With(jsonx.With(schema, "oneOf", nil), "enum", jsonx.Array(values)), "enumNames", jsonx.Array(titles))
 	}
 	params = rewrite(jsonx.With(params, "mode", nil), "requestedSchema", func(schema []byte) []byte {
 		return rewrite(schema, "properties", eachMember(field))
@@ -109,5 +109,5 @@ func singleBlocks(v mcp.Version, messages []byte) []byte {
 			split = append(split, jsonx.With(rest, "content", content(v, block)))
 		}
 	}
-	return join(split)
+	return jsonx.Array(split)
 }

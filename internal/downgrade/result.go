@@ -49,13 +49,13 @@ func Prompt(v mcp.Version, body []byte) []byte {
 
 // content replaces a block that v does not have with the closest that it has.
 func content(v mcp.Version, block []byte) []byte {
-	kind := mcp.ContentType(text(block, "type"))
+	kind := mcp.ContentType(jsonx.Text(block, "type"))
 	if v >= contentSince[kind] {
 		return block
 	}
-	description := fmt.Sprintf("[%s content (%s), which MCP %s cannot carry]", kind, text(block, "mimeType"), v)
+	description := fmt.Sprintf("[%s content (%s), which MCP %s cannot carry]", kind, jsonx.Text(block, "mimeType"), v)
 	if kind == mcp.ContentLink {
-		description = fmt.Sprintf("[%s](%s)", text(block, "name"), text(block, "uri"))
+		description = fmt.Sprintf("[%s](%s)", jsonx.Text(block, "name"), jsonx.Text(block, "uri"))
 	}
 	return jsonx.With(textBlock(description), "annotations", jsonx.Member(block, "annotations"))
 }
@@ -79,7 +79,7 @@ func Tools(body []byte) []byte {
 
 // Wraps reports whether an output schema has to be put under "result".
 func Wraps(outputSchema []byte) bool {
-	return len(outputSchema) > 0 && text(outputSchema, "type") != "object"
+	return len(outputSchema) > 0 && jsonx.Text(outputSchema, "type") != "object"
 }
 
 func wrapSchema(schema []byte) []byte {

@@ -23,7 +23,7 @@ type ruleParser struct {
 }
 
 func parseRules(raw []byte, ps *patterns, isForm bool) (root *rule, all map[*byte]*rule) {
-	dialect, _ := jsonx.Unquote(jsonx.Member(raw, "$schema"))
+	dialect := jsonx.Text(raw, "$schema")
 	p := ruleParser{
 		root: raw, patterns: ps, isForm: isForm, refHidesSiblings: strings.Contains(dialect, "/draft-0"),
 		rules: map[*byte]*rule{}, members: map[*byte]map[string][]byte{},

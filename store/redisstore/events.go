@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/dari-mcp/dari/internal/wait"
 )
 
 // All topics travel on one channel, to which a store subscribes once. So a
@@ -89,16 +91,12 @@ func (s *Store) subscribe(ctx context.Context) (*redis.PubSub, error) {
 
 // resubscribe tries until it succeeds, or returns nil when ctx ends.
 func (s *Store) resubscribe(ctx context.Context) *redis.PubSub {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(reconnectDelay + rand.N(reconnectDelay)):
-		}
+	for wait.Sleep(ctx, reconnectDelay+rand.N(reconnectDelay)) {
 		if sub, err := s.subscribe(ctx); err == nil {
 			return sub
 		}
 	}
+	return nil
 }
 
 // relay delivers messages until the subscription breaks or ctx ends, and closes it.

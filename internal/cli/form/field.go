@@ -33,8 +33,8 @@ func parseFields(form jsontext.Value) []*field {
 	var fields []*field
 	for name, property := range jsonx.Members(jsonx.Member(form, "properties")) {
 		f := &field{
-			name: string(name), title: text(property, "title"), description: text(property, "description"),
-			kind: cmp.Or(text(property, "type"), "string"), format: text(property, "format"),
+			name: string(name), title: jsonx.Text(property, "title"), description: jsonx.Text(property, "description"),
+			kind: cmp.Or(jsonx.Text(property, "type"), "string"), format: jsonx.Text(property, "format"),
 			required: slices.Contains(required, string(name)),
 			choices:  append(parseChoices(property), parseChoices(jsonx.Member(property, "items"))...),
 			schema:   property,
@@ -59,16 +59,11 @@ func parseChoices(property []byte) (choices []choice) {
 	for _, keyword := range []string{"oneOf", "anyOf"} {
 		for option := range jsonx.Elements(jsonx.Member(property, keyword)) {
 			if value, ok := jsonx.Unquote(jsonx.Member(option, "const")); ok {
-				choices = append(choices, choice{value, text(option, "title")})
+				choices = append(choices, choice{value, jsonx.Text(option, "title")})
 			}
 		}
 	}
 	return choices
-}
-
-func text(object []byte, name string) string {
-	s, _ := jsonx.Unquote(jsonx.Member(object, name))
-	return s
 }
 
 func texts(array []byte) (all []string) {
