@@ -185,7 +185,7 @@ func (c *Client) recall() (_ *description, sse bool) {
 	default:
 		found = diskcache.Load(c.disk(), name, &r)
 	}
-	if !found || time.Until(r.Expires) <= 0 || !r.Version.Modern() && !r.Version.Legacy() {
+	if !found || time.Until(r.Expires) <= 0 || !r.Version.Valid() {
 		return nil, false
 	}
 	if res := r.result(); res != nil {

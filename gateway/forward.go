@@ -67,9 +67,6 @@ func (g *Gateway) forward(ctx context.Context, e *errand) (*mcp.Result, error) {
 	if len(req.Meta.ClientCapabilities) == 0 {
 		req.Meta.ClientCapabilities = jsontext.Value("{}")
 	}
-	if len(req.Extra) > 0 && req.Meta.ProtocolVersion.Legacy() {
-		req.Extra = jsonx.With(req.Extra, "task", nil) // the edge does not offer 2025-11-25's tasks
-	}
 	if err := u.enter(); err != nil {
 		return nil, err
 	}

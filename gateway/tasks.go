@@ -28,7 +28,7 @@ const (
 )
 
 func takesTasks(req *mcp.Request) bool {
-	return !req.Meta.ProtocolVersion.Legacy() && jsonx.Member(jsonx.Member(req.Meta.ClientCapabilities, "extensions"), tasksExtension) != nil
+	return jsonx.Member(jsonx.Member(req.Meta.ClientCapabilities, "extensions"), tasksExtension) != nil
 }
 
 // offerTasks declares the extension on the client's behalf, to a server that
@@ -117,9 +117,6 @@ func (g *Gateway) openTask(v *view, sealed string) (m member, id string, ok bool
 var errNeedsTasks = mcp.MissingCapability(mcp.ClientCapabilities{Extensions: map[string]jsontext.Value{tasksExtension: jsontext.Value("{}")}})
 
 func (g *Gateway) taskRequest(ctx context.Context, v *view, req *mcp.Request) (*mcp.Result, error) {
-	if req.Meta.ProtocolVersion.Legacy() {
-		return nil, mcp.Errorf(mcp.CodeMethodNotFound, "Method not found: %q", req.Method)
-	}
 	if !takesTasks(req) {
 		return nil, errNeedsTasks
 	}

@@ -2,7 +2,6 @@ package host
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -100,15 +99,6 @@ func (s Server) Target(base client.Config) (client.Target, client.Config, error)
 		return client.SSE(s.URL), base, nil
 	}
 	return client.URL(s.URL), base, nil
-}
-
-// Connect connects to this server alone.
-func (s Server) Connect(ctx context.Context, base client.Config) (*client.Client, error) {
-	target, config, err := s.Target(base)
-	if err != nil {
-		return nil, err
-	}
-	return client.Connect(ctx, target, config)
 }
 
 func (s Server) check() error {

@@ -33,5 +33,8 @@ func Versions() []Version { return slices.Clone(versions) }
 // Modern reports whether v is a known version of the stateless era.
 func (v Version) Modern() bool { return v > LatestLegacy && slices.Contains(versions, v) }
 
+// Valid reports whether v is one of the versions that Dari speaks.
+func (v Version) Valid() bool { return slices.Contains(versions, v) }
+
 // Legacy reports whether v is a known version of the handshake era.
 func (v Version) Legacy() bool { return v <= LatestLegacy && slices.Contains(versions, v) }

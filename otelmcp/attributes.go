@@ -95,7 +95,7 @@ func versionAttributes(v mcp.Version) []attribute.KeyValue {
 }
 
 func versionLabel(v mcp.Version) string {
-	if v == "" || v.Modern() || v.Legacy() {
+	if v == "" || v.Valid() {
 		return string(v)
 	}
 	return other

@@ -131,7 +131,7 @@ func (s *Server) Handle(ctx context.Context, req *mcp.Request) (*mcp.Result, err
 	x.msg.Request = *req
 	if meta := &x.msg.Meta; meta.ProtocolVersion == "" {
 		meta.ProtocolVersion = mcp.Latest
-	} else if !meta.ProtocolVersion.Modern() && !meta.ProtocolVersion.Legacy() {
+	} else if !meta.ProtocolVersion.Valid() {
 		x.refuse(s.unsupportedVersion(meta.ProtocolVersion))
 	}
 	admitted, busy := s.admit(req.Method)

@@ -30,6 +30,9 @@ func (s *Server) answerLegacy(x *exchange, state *session) (mcp.Result, *mcp.Err
 	}
 	state.fill(&req.Meta)
 	req.InputResponses, req.RequestState, req.Ask = nil, nil, nil
+	if len(req.Extra) > 0 {
+		req.Extra = jsonx.With(req.Extra, "task", nil) // 2025-11-25's tasks are not offered, so the call is a plain one
+	}
 	switch req.Method {
 	case wire.MethodPing:
 		x.instead = func(context.Context, *mcp.Request) (*mcp.Result, error) { return new(mcp.Result), nil }

@@ -26,7 +26,7 @@ func legacyStatus(failure *mcp.Error) int {
 // findSession returns the peer of a request's session, or answers why it cannot.
 func (s *Server) findSession(w http.ResponseWriter, r *http.Request, id mcp.ID) *peer {
 	switch version := mcp.Version(headerValue(r.Header, wire.HeaderVersion)); {
-	case version != "" && !version.Legacy() && !version.Modern():
+	case version != "" && !version.Valid():
 		refuseHTTP(w, http.StatusBadRequest, id, s.unsupportedVersion(version))
 		return nil
 	case version.Modern() && r.Method == http.MethodPost:

@@ -115,10 +115,10 @@ func milliseconds(n float64) time.Duration {
 // ErrCancelled is the outcome of a task that was cancelled, and the cause of its handler's context.
 var ErrCancelled = errors.New("the task was cancelled")
 
-// declared reports whether the client takes tasks. The handshake era has no way to return one.
+// declared reports whether the client takes tasks. A server removes the declaration from a legacy session.
 func declared(req *mcp.Request) bool {
 	settings := jsonx.Member(jsonx.Member(req.Meta.ClientCapabilities, "extensions"), Extension)
-	return jsontext.Value(settings).Kind() == '{' && !req.Meta.ProtocolVersion.Legacy()
+	return jsontext.Value(settings).Kind() == '{'
 }
 
 // declaring returns capabilities with tasks among them.
