@@ -99,7 +99,7 @@ func wellFormed[T any](object []byte) []byte {
 	return kept
 }
 
-func fits[T any](raw []byte) bool { return jsonx.Unmarshal(raw, new(T)) == nil }
+func fits[T any](raw []byte) bool { return jsonx.UnmarshalRecords(raw, new(T)) == nil }
 
 // member decodes one member of an object, or returns the zero value.
 func member[T any](object []byte, name string) T {

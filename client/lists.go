@@ -154,13 +154,20 @@ type page[T any] struct {
 	err   error
 }
 
+// maxWarnings keeps one page from flooding the log.
+const maxWarnings = 20
+
 func (k *listKind[T]) decode(body []byte, logger *slog.Logger) *page[T] {
 	p := &page[T]{next: member[*string](body, "nextCursor"), size: len(body)}
 	items := jsontext.Value(jsonx.Member(body, k.member))
 	if len(items) > 0 && items.Kind() != '[' && items.Kind() != 'n' {
 		p.err = fmt.Errorf("malformed result: %s is not an array", k.member)
 	}
-	seen := map[string]bool{}
+	if err := jsonx.CheckRecords(items); err != nil {
+		p.err = fmt.Errorf("a page of %s is too large: %w", k.method, err)
+		return p
+	}
+	seen, skipped := map[string]bool{}, 0
 	for raw := range jsonx.Elements(items) {
 		var item T
 		err := jsonx.Unmarshal(raw, &item)
@@ -171,11 +178,16 @@ func (k *listKind[T]) decode(body []byte, logger *slog.Logger) *page[T] {
 			err = k.check(&item)
 		}
 		if err != nil {
-			logger.Warn("skipping a malformed item", "list", k.method, "name", member[string](raw, "name"), "reason", err)
+			if skipped++; skipped <= maxWarnings {
+				logger.Warn("skipping a malformed item", "list", k.method, "name", member[string](raw, "name"), "reason", err)
+			}
 			continue
 		}
 		seen[k.key(&item)] = true
 		p.items = append(p.items, item)
+	}
+	if skipped > maxWarnings {
+		logger.Warn("skipping more malformed items", "list", k.method, "count", skipped-maxWarnings)
 	}
 	return p
 }

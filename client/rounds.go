@@ -133,7 +133,7 @@ func (c *Client) answer(ctx context.Context, question mcp.InputRequest) (jsontex
 
 func answerWith[Q, A any](ctx context.Context, params []byte, callback func(context.Context, *Q) (*A, error)) (jsontext.Value, error) {
 	question := new(Q)
-	if err := jsonx.Unmarshal(params, question); err != nil {
+	if err := jsonx.UnmarshalRecords(params, question); err != nil {
 		return nil, &unanswerable{mcp.CodeInvalidParams, "the question is malformed: " + err.Error()}
 	}
 	answer, err := callback(ctx, question)

@@ -70,7 +70,7 @@ func askOwner[Q, A any](u *upstream, c *conn, method string) func(context.Contex
 		if err != nil {
 			return answer, err
 		}
-		return answer, jsonx.Unmarshal(answers[method], answer)
+		return answer, jsonx.UnmarshalRecords(answers[method], answer)
 	}
 }
 

@@ -193,6 +193,11 @@ func (c *Content) UnmarshalJSON(data []byte) error {
 	case ContentToolUse:
 		return decodeInline(c, &c.ToolUse)
 	case ContentToolResult:
+		for block := range jsonx.Elements(jsonx.Member(c.Extra, "content")) {
+			if inner, _ := jsonx.Unquote(jsonx.Member(block, "type")); inner == kind { // each level would hold a copy
+				return errors.New("tool_result content holds another tool_result")
+			}
+		}
 		return decodeInline(c, &c.ToolResult)
 	default:
 	}

@@ -75,7 +75,7 @@ func (r *Request) ClientInfo() Implementation {
 
 func decodeOrZero[T any](raw jsontext.Value) T {
 	var v, zero T
-	if len(raw) == 0 || jsonx.Unmarshal(raw, &v) != nil {
+	if len(raw) == 0 || jsonx.UnmarshalRecords(raw, &v) != nil {
 		return zero
 	}
 	return v

@@ -107,6 +107,9 @@ func (r *Result) encodeMeta(meta Meta) (err error) {
 
 // decodeParts reads r's Body and Meta.
 func decodeParts[T any](r *Result, body *T, meta *Meta) error {
+	if err := jsonx.CheckRecords(r.Body); err != nil {
+		return err
+	}
 	if err := decodeIfPresent(r.Body, body); err != nil {
 		return err
 	}

@@ -127,6 +127,9 @@ func (t *ToolResult) decode(r *Result) error {
 			if value[0] != '[' && value[0] != 'n' {
 				return errors.New("content is not an array")
 			}
+			if err := jsonx.CheckRecords(value); err != nil {
+				return err
+			}
 			for block := range jsonx.Elements(value) {
 				t.Content = append(t.Content, Content{})
 				if err := t.Content[len(t.Content)-1].UnmarshalJSON(block); err != nil {

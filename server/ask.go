@@ -120,7 +120,7 @@ func askFor[T any](ctx context.Context, key string, q mcp.InputRequest, required
 		if jsonx.Member(answer, required) == nil {
 			return fmt.Errorf("%s is missing", required)
 		}
-		return jsonx.Unmarshal(answer, result)
+		return jsonx.UnmarshalRecords(answer, result)
 	})
 	if err != nil {
 		return nil, err
