@@ -87,7 +87,11 @@ func Fetch(ctx context.Context, h mcp.Handler, kind Kind, log *slog.Logger) (Lis
 			list.Cache = page.Cache
 		}
 		list.Cache = Narrowest(list.Cache, page.Cache)
-		list.add(jsonx.Member(page.Body, kind.Member), kind, log)
+		items := jsonx.Member(page.Body, kind.Member)
+		if err := jsonx.CheckRecords(items); err != nil {
+			return List{}, fmt.Errorf("a page of %s is too large: %w", kind.Method, err)
+		}
+		list.add(items, kind, log)
 		next, more := jsonx.Unquote(jsonx.Member(page.Body, "nextCursor"))
 		if !more || followed[next] {
 			return list.sorted(), nil
@@ -98,6 +102,8 @@ func Fetch(ctx context.Context, h mcp.Handler, kind Kind, log *slog.Logger) (Lis
 }
 
 func (l *List) add(array []byte, kind Kind, log *slog.Logger) {
+	const maxWarnings = 20 // so that one page cannot flood the log
+	skipped := 0
 	for raw := range jsonx.Elements(array) {
 		key := jsonx.Text(raw, kind.Key)
 		canonical, err := jsonx.Canonical(raw)
@@ -108,10 +114,15 @@ func (l *List) add(array []byte, kind Kind, log *slog.Logger) {
 			err = checkTool(canonical)
 		}
 		if err != nil {
-			log.Warn("skipped a malformed item", "method", kind.Method, "item", key, "error", err)
+			if skipped++; skipped <= maxWarnings {
+				log.Warn("skipped a malformed item", "method", kind.Method, "item", key, "error", err)
+			}
 			continue
 		}
 		l.Items = append(l.Items, Item{key, canonical})
+	}
+	if skipped > maxWarnings {
+		log.Warn("skipped more malformed items", "method", kind.Method, "count", skipped-maxWarnings)
 	}
 }
 
