@@ -22,6 +22,17 @@ type description struct {
 // from New that knows nothing about its server yet.
 func (c *Client) ProtocolVersion() mcp.Version { return c.server.Load().version }
 
+// Sessionless reports whether the server is known to keep no session for this
+// client: it is modern, or its handshake over HTTP gave no session id.
+func (c *Client) Sessionless() bool {
+	l := c.dialer.current.Load()
+	if l == nil {
+		return false
+	}
+	t, overHTTP := l.transport.(*streamable)
+	return l.version.Modern() || overHTTP && t.sessionID.Load() == nil
+}
+
 // Discovered returns how the server described itself, in either era, for use as
 // Config.Discovered. It is nil if that is not known.
 //

@@ -136,7 +136,11 @@ func (u *upstream) tryAcquire(who caller, exclusive bool) (*lease, delay, error)
 // for a person, who may never answer.
 func (u *upstream) mustTakeTurn(who caller) bool {
 	i := slices.IndexFunc(u.sessions, func(c *conn) bool { return c.owner == who })
-	return !u.stateless && i >= 0 && u.sessions[i].holder != nil && u.sessions[i].holder.questions <= 0
+	if i < 0 || u.stateless {
+		return false
+	}
+	first := u.sessions[i]
+	return first.holder != nil && first.holder.questions <= 0 && !first.client.Sessionless()
 }
 
 // counting returns ask, with the questions that stay open counted.

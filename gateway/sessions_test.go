@@ -70,6 +70,8 @@ func TestNobodyWaitsForAnothersAnswer(t *testing.T) {
 	})
 }
 
+const handshake = `{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"s","version":"1"}}`
+
 // scripted is a legacy server that asks for roots after its handshake, and whose one tool returns them.
 func scripted(t *testing.T) string {
 	events := make(chan string, 8)
@@ -92,7 +94,7 @@ func scripted(t *testing.T) string {
 		reply := func(result string) { events <- fmt.Sprintf(`"id":%s,"result":%s`, jsonx.Member(body, "id"), result) }
 		switch method, _ := jsonx.Unquote(jsonx.Member(body, "method")); method {
 		case "initialize":
-			reply(`{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"s","version":"1"}}`)
+			reply(handshake)
 		case "notifications/initialized":
 			events <- `"id":"r","method":"roots/list"`
 		case mcp.MethodListTools:
@@ -174,4 +176,30 @@ func TestAListenerThatStopsReadingIsEnded(t *testing.T) {
 			t.Error("the listen goes on, although it has missed changes")
 		}
 	})
+}
+
+func TestAServerWithoutSessionsIsCalledInParallel(t *testing.T) {
+	var running atomic.Int32
+	url := overHTTP(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, result := must(io.ReadAll(r.Body)), `{"tools":[]}`
+		switch method, _ := jsonx.Unquote(jsonx.Member(body, "method")); method {
+		case "initialize":
+			result = handshake
+		case mcp.MethodCallTool:
+			running.Add(1)
+			testenv.Eventually(t, "the other call", func() bool { return running.Load() == 2 })
+			result = `{"content":[{"type":"text","text":"done"}]}`
+		case "", "notifications/initialized":
+			w.WriteHeader(http.StatusAccepted)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"result":%s}`, jsonx.Member(body, "id"), result)
+	}))
+	g := open(t, gateway.Config{KeepNames: true}, host.Server{URL: url, Mode: client.Legacy})
+	var calls sync.WaitGroup
+	for range 2 {
+		calls.Go(func() { want(t, textOf(g.Handle(t.Context(), asking(call("any", `{}`)))), "done") })
+	}
+	calls.Wait()
 }
