@@ -18,7 +18,7 @@ import (
 
 // Login authorizes with a server now, even if there is a token already, and does not wait
 // for a request to need it. The new login keeps the scopes and settings of the last.
-// The header, which may be nil, goes with the request that draws the server's challenge, and to no one else.
+// It fails if the server calls the new token invalid. The header, which may be nil, goes to the server and to no one else.
 // Once the server has been reached, errors wrap mcp.ErrUnauthorized.
 func (c *Client) Login(ctx context.Context, serverURL string, header http.Header) error {
 	if !c.canAuthorize() {
@@ -33,21 +33,30 @@ func (c *Client) Login(ctx context.Context, serverURL string, header http.Header
 		return unauthorized(err)
 	}
 	n := c.network(c.config.Transport)
+	defer n.transport.CloseIdleConnections()
 	var peer atomic.Pointer[netip.Addr]
-	challenge, err := s.provoke(tracePeer(ctx, &peer), n, header)
+	challenge, err := s.provoke(tracePeer(ctx, &peer), n.transport, header)
 	if err != nil {
 		return fmt.Errorf("reaching %s: %w", display(s.url), err)
 	}
 	if err := s.authorize(ctx, n, challenge, peer.Load(), last); err != nil {
 		return unauthorized(err)
 	}
+	// An issuer may give a token that the server does not take, and logging in again would not mend that.
+	trial := &attempt{transport: &transport{session: s, base: n.transport}, sent: s.current()}
+	if challenge, _ = s.provoke(ctx, sender(trial.send), header); challenge.code == "invalid_token" {
+		return unauthorized(fmt.Errorf("the issuer gave a token, but %w", trial.refusal(challenge)))
+	}
 	return nil
 }
 
+type sender func(*http.Request) (*http.Response, error)
+
+func (send sender) RoundTrip(req *http.Request) (*http.Response, error) { return send(req) }
+
 // provoke returns the server's challenge to a harmless request, or the zero challenge if it has none.
-func (s *session) provoke(ctx context.Context, n network, header http.Header) (challenge, error) {
-	defer n.transport.CloseIdleConnections()
-	client := httpClient(n.transport)
+func (s *session) provoke(ctx context.Context, base http.RoundTripper, header http.Header) (challenge, error) {
+	client := httpClient(base)
 	client.CheckRedirect = func(next *http.Request, via []*http.Request) error {
 		if len(via) > maxRedirects || !sameOrigin(next.URL, s.url) {
 			return http.ErrUseLastResponse

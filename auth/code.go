@@ -94,7 +94,7 @@ func (f *flow) registerIfNeeded(ctx context.Context, c *callback) (err error) {
 	case f.stepsUp() && f.last.RedirectURL == c.url.String():
 		f.next.Client = f.last.Client
 	case f.issuer.RegistrationURL == "":
-		return fmt.Errorf("the issuer %s does not let clients register themselves: register one there, and give its client ID", quote(f.issuer.Issuer))
+		return fmt.Errorf("the issuer %s does not let clients register themselves: register one there, and give its client ID (dari login --client-id)", quote(f.issuer.Issuer))
 	default:
 		request := registration{Name: cmp.Or(f.client.config.Name, "Dari"), ApplicationType: "web", RedirectURLs: []string{c.url.String()}}
 		if z, _ := zoneOfName(c.url.Hostname()); z == loopback {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dari-mcp/dari/auth"
 	"github.com/dari-mcp/dari/internal/oauthtest"
+	"github.com/dari-mcp/dari/mcp"
 )
 
 func TestConcurrentCallsShareOneLogin(t *testing.T) {
@@ -80,6 +81,14 @@ func TestRefusedNewTokenEndsTheCall(t *testing.T) {
 	s := newSite(t)
 	s.mustFail(s.user(auth.Config{Resources: map[string]string{s.url: "urn:other"}}), "", "another audience")
 	equal(t, "prompts", s.prompts.Load(), 1)
+}
+
+func TestLoginReportsARefusedToken(t *testing.T) {
+	s := newSite(t)
+	err := s.user(auth.Config{Resources: map[string]string{s.url: "urn:other"}}).Login(t.Context(), s.url, nil)
+	if !errors.Is(err, mcp.ErrUnauthorized) || !strings.Contains(err.Error(), "another audience") {
+		t.Errorf("got %v, want the server's refusal", err)
+	}
 }
 
 func TestIdentityFollowsTheLogin(t *testing.T) {

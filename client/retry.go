@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/dari-mcp/dari/internal/wait"
@@ -124,6 +125,8 @@ func (c *Client) giveUp(ctx context.Context, req *mcp.Request, err, doubt error)
 
 func (c *Client) unreachable(err error) error {
 	switch {
+	case errors.Is(err, mcp.ErrUnauthorized) && strings.Contains(err.Error(), c.target.String()):
+		return err
 	case errors.Is(err, mcp.ErrUnauthorized):
 		return fmt.Errorf("%v: %w", c.target, err)
 	case errors.Is(err, ErrUnreachable) && statusOf(err) == 0:

@@ -59,7 +59,7 @@ func (sh *shell) login(visit func(context.Context, string) (string, error), args
 func TestLoginStepUpLogout(t *testing.T) {
 	sh := newShell(t)
 	url, issuer := serveVault(t)
-	sh.run(3, "tools", url).says("run: dari login " + url + "\n")
+	sh.run(3, "tools", url).says("dari: not authorized: " + url + " needs a login; run: dari login " + url + "\n")
 	sh.login(oauthtest.Browser, url, "--no-browser")
 	for _, args := range [][]string{nil, {"door=7"}, {"--args", "{}"}, {"--mode", "legacy"}} {
 		sh.run(3, append([]string{"call", url, "open"}, args...)...).says("run: dari login " + url + " --scope vault:open\n")
