@@ -1,9 +1,7 @@
 // Package client calls MCP servers of either era, over stdio, HTTP or in process.
 //
-// A call passes through the caller's middleware, then the layers in rounds.go,
-// catalog.go, cache.go and retry.go, each an mcp.Handler, and leaves through a
-// transport. All of them speak the modern model; legacy.go adapts it to a server
-// that needs a handshake, and probe.go finds out which servers do.
+// [Connect] reaches a [Target], and [Call] runs a tool with typed results. A
+// [Client] finds out the server's era, reconnects and caches by itself.
 package client
 
 import (

@@ -1,10 +1,8 @@
 // Package gateway serves MCP servers of any version and transport again, to
 // clients of any version and transport.
 //
-// A [server.Server] is the edge. Behind it, each caller has a view of the merged
-// lists (view.go) that routes a request (route.go) to an upstream's connection
-// (pool.go), over which it is forwarded as raw bytes (forward.go). A call whose
-// upstream pushes a question at a stateless client is parked (park.go).
+// [New] takes the servers, usually from [host.Load]. The [Gateway] is then served
+// like a [server.Server], on stdio, on HTTP or in process.
 package gateway
 
 import (
@@ -236,7 +234,7 @@ func (g *Gateway) Handle(ctx context.Context, req *mcp.Request) (*mcp.Result, er
 // ServeHTTP serves the MCP endpoint, and the paths /sse, /healthz, /readyz and /metrics.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) { g.edge.ServeHTTP(w, r) }
 
-// Serve is [server.Server.Serve] with those paths added. It also connects to
+// Serve is [server.Server.Serve] with the paths of [Gateway.ServeHTTP] added. It also connects to
 // the upstreams. Call Close when it returns.
 func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 	g.warm(caller{})
