@@ -232,6 +232,7 @@ func TestCredentialsStayWithTheirIssuer(t *testing.T) {
 
 func TestLoginRemembersSettings(t *testing.T) {
 	s := newSite(t)
+	s.issuer.Set(oauthtest.Settings{Intercept: on("/token", replying(200, object{"access_token": s.issuer.Token(s.url, object{"scope": "read write"})}))})
 	first := auth.Config{ClientID: "app", ClientSecret: "s3cret", Issuer: s.issuer.URL, Resources: map[string]string{s.url: auth.NoResource}}
 	for _, config := range []auth.Config{first, {Scopes: []string{"write"}}} {
 		if err := s.user(config).Login(t.Context(), s.url, nil); err != nil {
