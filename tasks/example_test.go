@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/dari-mcp/dari/client"
 	"github.com/dari-mcp/dari/mcp"
 	"github.com/dari-mcp/dari/server"
@@ -60,4 +62,31 @@ func ExampleWait() {
 	}
 	fmt.Println(result.Text())
 	// Output: Printed 2 pages
+}
+
+func ExampleRunner_Declare() {
+	s := server.New(server.Config{Name: "Reports"})
+	tool := server.Tool{Name: "print_anything"}
+	tasks.Enable(s, tasks.Config{}).Declare(tool, tasks.Required)
+	err := s.AddRawTool(tool, func(ctx context.Context, arguments jsontext.Value) (*mcp.ToolResult, error) {
+		tasks.Begin(ctx)
+		return &mcp.ToolResult{Content: []mcp.Content{mcp.Text(string(arguments))}}, nil
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	ctx := context.Background()
+	c, err := client.Connect(ctx, client.InProcess(s), client.Config{Middleware: []mcp.Middleware{tasks.Await(nil)}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer c.Close()
+	task, err := tasks.Start(ctx, c, "print_anything", Report{Pages: 1})
+	if err != nil {
+		log.Fatal(err)
+	}
+	result, err := tasks.Wait(ctx, c, task)
+	fmt.Println(task.ID != "", result.Text(), err)
+	// Output: true {"pages":1} <nil>
 }
