@@ -303,10 +303,17 @@ func TestAnEntrysTimeoutsApply(t *testing.T) {
 			return s.Handle(ctx, req)
 		})
 		entry := host.Server{Name: "slow", Handler: slow, StartTimeout: 2 * time.Minute}
-		must(entry.Connect(t.Context(), client.Config{})).Close()
+		connect := func() *client.Client {
+			target, config, err := entry.Target(client.Config{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			return must(client.Connect(t.Context(), target, config))
+		}
+		connect().Close()
 
 		entry.Handler, entry.CallTimeout = delayed(s, time.Minute), time.Second
-		c := must(entry.Connect(t.Context(), client.Config{}))
+		c := connect()
 		defer c.Close()
 		if _, err := c.Handle(t.Context(), &mcp.Request{Method: mcp.MethodListTools}); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("got %v, want a timeout", err)
