@@ -97,7 +97,7 @@ func (s *subscriber) run(ctx context.Context) error {
 		if time.Since(opened) > maxListenBackoff {
 			failures = 0
 		}
-		s.c.config.Logger.Debug("listening again", "reason", err)
+		s.c.config.Logger.Info("listening again", "reason", err)
 		wait.Sleep(ctx, backoff(failures, maxListenBackoff))
 	}
 }
