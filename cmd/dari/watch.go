@@ -29,7 +29,7 @@ func (a *app) watchCommand() *cobra.Command {
 }
 
 func watch(ctx context.Context, s *session, uris []string) error {
-	s.logLevel.Set(slog.LevelInfo) // where the client says that the stream has dropped
+	s.logLevel.Set(slog.LevelDebug) // where the client says that the stream has dropped
 	listener, err := s.client.Listen(ctx, mcp.Subscription{Tools: true, Prompts: true, Resources: true, URIs: uris})
 	if err != nil {
 		return err
