@@ -54,6 +54,18 @@ func TestCallersShareNeitherTokensNorSessions(t *testing.T) {
 	}
 }
 
+func TestAForeignHostLearnsNoServersName(t *testing.T) {
+	g := open(t, gateway.Config{Server: server.Config{AllowedHosts: []string{"gateway.example"}}},
+		host.Server{Name: "payroll", URL: overHTTP(t, byBearer(nil))})
+	for path, foreignStatus := range map[string]int{"/healthz": http.StatusOK, "/metrics": http.StatusForbidden} {
+		_, own := get(g, "http://gateway.example"+path)
+		status, foreign := get(g, "http://rebound.example"+path)
+		if status != foreignStatus || strings.Contains(foreign, "payroll") || !strings.Contains(own, "payroll") {
+			t.Errorf("%s: %d %s\nand for its own Host: %s", path, status, foreign, own)
+		}
+	}
+}
+
 func TestAnUpstreamsRefusalIsNotTheCallers(t *testing.T) {
 	g := open(t, gateway.Config{KeepNames: true}, host.Server{URL: overHTTP(t, byBearer(nil))})
 	wantCode(t, mcp.CodeInternalError)(connect(t, client.URL(overHTTP(t, g)), client.Config{}).Handle(t.Context(), listTools))

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dari-mcp/dari/internal/hostname"
 	"github.com/dari-mcp/dari/internal/jsonx"
 	"github.com/dari-mcp/dari/mcp"
 )
@@ -74,6 +75,10 @@ func (g *Gateway) withMetrics(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 			return
 		}
+		if !hostname.Allowed(r, g.config.Server.AllowedHosts) {
+			http.Error(w, "This Host is not allowed; if it is the gateway's, add it to AllowedHosts.", http.StatusForbidden)
+			return
+		}
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 		g.writeMetrics(w)
 	})
@@ -84,7 +89,7 @@ func (g *Gateway) withPaths(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case "/healthz", "/readyz":
-			g.writeHealth(w, r.URL.Path == "/readyz")
+			g.writeHealth(w, r)
 		case "/sse":
 			if r.Context().Value(sseKey{}) == nil { // that handler passes through here again, and then through next
 				g.sse.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), sseKey{}, true)))
@@ -98,8 +103,9 @@ func (g *Gateway) withPaths(next http.Handler) http.Handler {
 }
 
 // writeHealth counts the gateway as ready while any upstream is up. It needs
-// no token, so it names the servers only if nothing else does either.
-func (g *Gateway) writeHealth(w http.ResponseWriter, readiness bool) {
+// no token and takes any Host, so it names the servers only to a caller who
+// could list their tools anyway.
+func (g *Gateway) writeHealth(w http.ResponseWriter, r *http.Request) {
 	states, ready := []byte("{}"), false
 	for _, m := range g.fleet.Load().members {
 		if m.state() == "starting" {
@@ -108,11 +114,11 @@ func (g *Gateway) writeHealth(w http.ResponseWriter, readiness bool) {
 		states, ready = jsonx.AppendMember(states, m.name, jsonx.Quote(m.state())), ready || m.state() == "up"
 	}
 	w.Header().Set("Content-Type", "application/json")
-	if readiness && !ready {
+	if r.URL.Path == "/readyz" && !ready {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}
 	body := fmt.Appendf(nil, `{"ready":%t}`, ready)
-	if g.config.Server.HTTPMiddleware == nil {
+	if g.config.Server.HTTPMiddleware == nil && hostname.Allowed(r, g.config.Server.AllowedHosts) {
 		body = jsonx.AppendMember(body, "servers", states)
 	}
 	fmt.Fprintf(w, "%s\n", body)

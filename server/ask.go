@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/dari-mcp/dari/internal/hostname"
 	"github.com/dari-mcp/dari/internal/jsonx"
 	"github.com/dari-mcp/dari/internal/schema"
 	"github.com/dari-mcp/dari/internal/wire"
@@ -53,7 +54,7 @@ func Ask[T any](ctx context.Context, key, message string) (T, error) {
 // pay. A nil error is consent to open the page, not proof that it was completed:
 // check that where the page records it.
 func AskURL(ctx context.Context, key, message, pageURL string) error {
-	if u, err := url.Parse(pageURL); err != nil || u.Host == "" || u.Scheme != "https" && (u.Scheme != "http" || !isLoopback(u.Hostname())) {
+	if u, err := url.Parse(pageURL); err != nil || u.Host == "" || u.Scheme != "https" && (u.Scheme != "http" || !hostname.IsLoopback(u.Hostname())) {
 		return fmt.Errorf("question %q: the URL must be an https one, or http on loopback", key)
 	}
 	params, err := jsonx.Marshal(&mcp.ElicitRequest{Mode: mcp.ElicitURL, Message: message, URL: pageURL})

@@ -1,13 +1,12 @@
 package server
 
 import (
-	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
 
+	"github.com/dari-mcp/dari/internal/hostname"
 	"github.com/dari-mcp/dari/internal/wire"
 	"github.com/dari-mcp/dari/mcp"
 )
@@ -30,11 +29,7 @@ func (s *Server) wrap(serve http.HandlerFunc) http.Handler {
 // guard keeps web pages from reaching the server through their visitor's
 // browser, directly or by DNS rebinding. It reports whether to go on.
 func (s *Server) guard(w http.ResponseWriter, r *http.Request) bool {
-	host := (&url.URL{Host: r.Host}).Hostname()
-	trusted := isLoopback(host) || slices.ContainsFunc(s.config.AllowedHosts, func(allowed string) bool {
-		return strings.EqualFold(allowed, r.Host) || strings.EqualFold(strings.Trim(allowed, "[]"), host)
-	})
-	if !trusted && !slices.Contains(s.config.AllowedHosts, "*") && (len(s.config.AllowedHosts) > 0 || arrivedOnLoopback(r)) {
+	if !hostname.Allowed(r, s.config.AllowedHosts) {
 		refuseHTTP(w, http.StatusForbidden, "", mcp.Errorf(mcp.CodeInvalidRequest,
 			"The Host %.100q is not allowed; if it is this server's, add it to Config.AllowedHosts", r.Host))
 		return false
@@ -48,7 +43,8 @@ func (s *Server) guard(w http.ResponseWriter, r *http.Request) bool {
 		return true
 	}
 	// A page with the request's own Host proves nothing unless that Host is known.
-	if valid && trusted && (strings.EqualFold(origin.Host, r.Host) || isLoopback(host) && isLoopback(origin.Hostname())) {
+	if valid && hostname.Known(r, s.config.AllowedHosts) &&
+		(strings.EqualFold(origin.Host, r.Host) || hostname.IsLoopback(hostname.Of(r)) && hostname.IsLoopback(origin.Hostname())) {
 		return true
 	}
 	refuseHTTP(w, http.StatusForbidden, "", mcp.Errorf(mcp.CodeInvalidRequest,
@@ -82,17 +78,4 @@ func allowCrossOrigin(w http.ResponseWriter, r *http.Request, origin string) boo
 	h.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
 	w.WriteHeader(http.StatusNoContent)
 	return false
-}
-
-func isLoopback(host string) bool {
-	if strings.EqualFold(host, "localhost") {
-		return true
-	}
-	address, err := netip.ParseAddr(host)
-	return err == nil && address.Unmap().IsLoopback()
-}
-
-func arrivedOnLoopback(r *http.Request) bool {
-	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	return ok && local.IP.IsLoopback()
 }

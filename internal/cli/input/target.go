@@ -4,11 +4,12 @@ package input
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"net/url"
 	"os"
 	"runtime"
 	"strings"
+
+	"github.com/dari-mcp/dari/internal/hostname"
 )
 
 // Target is a server: a URL, or a command with extra NAME=value variables.
@@ -34,7 +35,7 @@ func ParseTarget(text string) (Target, error) {
 		switch host := u.Hostname(); {
 		case host == "" && u.Port() != "":
 			return parseURL("http://localhost" + text)
-		case loopback(host):
+		case hostname.IsLoopback(host):
 			return parseURL("http://" + text)
 		case u.Port() != "" || looksLikeSite(u):
 			return Target{}, fmt.Errorf("TARGET %q has no scheme: write https://%[2]s for a URL, or ./%[2]s for a program", text, text)
@@ -44,11 +45,6 @@ func ParseTarget(text string) (Target, error) {
 }
 
 // loopback reports whether a URL's host name is this machine.
-func loopback(host string) bool {
-	addr, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && addr.IsLoopback()
-}
-
 func looksLikeSite(u *url.URL) bool {
 	_, err := os.Stat(u.Host)
 	return err != nil && u.Path != "" && strings.Contains(strings.Trim(u.Host, "."), ".")
