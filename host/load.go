@@ -29,6 +29,10 @@ const (
 	maxFileBytes = 16 << 20
 	// maxBrackets keeps a file from nesting deeply enough to overflow the parsers' stacks.
 	maxBrackets = 200_000
+	// maxCommas bounds the values, each of which the parsers give about a hundred bytes.
+	maxCommas = 500_000
+	// maxTOMLKeys bounds the TOML parser's time, which is quadratic in them.
+	maxTOMLKeys = 20_000
 )
 
 // A Loader reads config files. Its zero value uses the process's environment.
@@ -167,6 +171,9 @@ func toJSON(path string, text []byte) ([]byte, error) {
 	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > maxBrackets {
 		return nil, fmt.Errorf("it has more than %d objects and lists", maxBrackets)
 	}
+	if bytes.Count(text, []byte(",")) > maxCommas {
+		return nil, fmt.Errorf("it has more than %d commas", maxCommas)
+	}
 	if len(bytes.TrimSpace(text)) == 0 {
 		return []byte("{}"), nil
 	}
@@ -187,6 +194,9 @@ func toJSON(path string, text []byte) ([]byte, error) {
 func isTOML(path string) bool { return strings.EqualFold(filepath.Ext(path), ".toml") }
 
 func tomlToJSON(text []byte) ([]byte, error) {
+	if bytes.Count(text, []byte("="))+bytes.Count(text, []byte("["))+bytes.Count(text, []byte(".")) > maxTOMLKeys {
+		return nil, fmt.Errorf("it has more than %d keys and tables, counting each =, [ and dot", maxTOMLKeys)
+	}
 	var doc map[string]any
 	if err := toml.Unmarshal(text, &doc); err != nil {
 		message := strings.TrimPrefix(err.Error(), "toml: ")

@@ -147,6 +147,9 @@ func TestABadFileSaysWhy(t *testing.T) {
 		{"a.json", "{\n\"mcpServers\":{\"a\":{\"command\":\"C:\\Users\\" + secret + "\"}}}", `line 2, column 30: invalid value`},
 		{"a.json", `[1]`, "expected an object"},
 		{"a.json", strings.Repeat("[", 1<<20), "more than 200000"},
+		{"a.toml", strings.Repeat("a.", 1<<20) + "a=1", "more than 20000 keys"},
+		{"a.toml", strings.Repeat("a=1\n", 20_001), "more than 20000 keys"},
+		{"a.json", "[" + strings.Repeat("1,", 1<<20) + "1]", "more than 500000"},
 		{"a.json", strings.Repeat(" ", 16<<20+1), "larger than 16 MiB"},
 		{"a.toml", "[mcp_servers.a]\ncommand = " + secret, "line 2"},
 	} {
