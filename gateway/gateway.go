@@ -110,7 +110,7 @@ func New(servers []host.Server, config Config) (*Gateway, error) {
 	g.fleet.Store(new(fleet))
 	g.edge = server.New(g.edgeConfig())
 	g.sse = g.edge.SSEHandler()
-	g.lot.init(cmp.Or(max(edge.Limits.AnswerTimeout, 0), 5*time.Minute))
+	g.lot.init(g.edge.Config().Limits)
 	g.relay.init(g)
 	g.edge.Extend(server.Extension{Methods: g.methods(), Middleware: g.intercept})
 	if err := g.Update(servers); err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/internal/wire"
 	"github.com/dari-mcp/dari/mcp"
 	"github.com/dari-mcp/dari/server"
 )
@@ -24,20 +25,25 @@ const (
 // A lot holds the calls that wait upstream for a stateless client's answers.
 type lot struct {
 	lifetime time.Duration
+	maxBytes int
 
 	mu    sync.Mutex
 	calls map[string]*parked // by handle
+	bytes int                // of their requests
 }
 
-func (l *lot) init(lifetime time.Duration) { l.lifetime, l.calls = lifetime, map[string]*parked{} }
+func (l *lot) init(limits server.Limits) {
+	l.lifetime, l.maxBytes, l.calls = limits.AnswerTimeout, limits.InFlightBytes, map[string]*parked{}
+}
 
 // put returns a new handle, or "" if the lot is full. A call that nobody comes back for is cancelled.
 func (l *lot) put(p *parked) string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.calls) == maxParked {
+	if len(l.calls) == maxParked || l.bytes+p.size > l.maxBytes {
 		return ""
 	}
+	l.bytes += p.size
 	handle := rand.Text()
 	l.calls[handle], p.expiry = p, time.AfterFunc(l.lifetime, func() { l.abandon(handle) })
 	return handle
@@ -50,6 +56,7 @@ func (l *lot) take(handle string) *parked {
 	p := l.calls[handle]
 	if p != nil {
 		delete(l.calls, handle)
+		l.bytes -= p.size
 		p.expiry.Stop()
 	}
 	return p
@@ -69,6 +76,7 @@ func (l *lot) size() int {
 
 // A parked call runs apart from the requests that start it and bring its answers.
 type parked struct {
+	size   int // of its request
 	cancel context.CancelFunc
 	expiry *time.Timer // guarded by lot.mu
 	news   chan struct{}
@@ -111,7 +119,7 @@ type outcome struct {
 // park runs call, which asks and notifies through e.req, so that it can outlive the request in ctx.
 func (g *Gateway) park(ctx context.Context, e *errand, call func(context.Context) (*mcp.Result, error)) (*mcp.Result, error) {
 	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	p := &parked{cancel: cancel, news: make(chan struct{}, 1), done: make(chan struct{}), open: map[string]*question{}}
+	p := &parked{size: wire.Size(e.req), cancel: cancel, news: make(chan struct{}, 1), done: make(chan struct{}), open: map[string]*question{}}
 	first := visitOf(e.req, nil)
 	p.present, e.req.Ask, e.req.Notify = first, p.ask, p.notify
 	e.upstream.active.Add(1)
@@ -181,7 +189,8 @@ func (g *Gateway) leaveParked(ctx context.Context, p *parked, questions map[stri
 	handle := g.lot.put(p)
 	if handle == "" {
 		p.cancel()
-		return outcome{}, mcp.Errorf(mcp.CodeInternalError, "The call was cancelled: %d others are waiting for answers", maxParked)
+		return outcome{}, mcp.Errorf(mcp.CodeInternalError,
+			"The call was cancelled: at most %d calls, of %d bytes in all (Limits.InFlightBytes), can wait for answers", maxParked, g.lot.maxBytes)
 	}
 	return outcome{questions: questions, handle: handle}, nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/dari-mcp/dari/internal/jsonx"
+	"github.com/dari-mcp/dari/internal/wire"
 	"github.com/dari-mcp/dari/mcp"
 )
 
@@ -31,6 +32,7 @@ type run struct {
 	id     string
 	// outer is the client's request, and inner the handler's.
 	outer, inner *mcp.Request
+	size         int // of outer
 
 	ctx  context.Context
 	stop context.CancelCauseFunc
@@ -98,7 +100,7 @@ func (r *Runner) call(ctx context.Context, req *mcp.Request, next mcp.Handler, s
 
 func (r *Runner) newRun(ctx context.Context, req *mcp.Request) *run {
 	t := &run{
-		runner: r, id: rand.Text(), outer: req, inner: new(*req),
+		runner: r, id: rand.Text(), outer: req, inner: new(*req), size: wire.Size(req),
 		begun: make(chan struct{}), returned: make(chan struct{}), settled: make(chan struct{}), woken: make(chan struct{}, 1),
 	}
 	t.inner.Ask, t.inner.Notify = t.ask, t.notify

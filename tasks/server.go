@@ -39,15 +39,17 @@ const (
 
 // A Runner runs the tasks of one server, and keeps them in its store.
 type Runner struct {
-	server *server.Server
-	config Config
-	name   string
-	store  store.Store
-	log    *slog.Logger
-	tools  sync.Map // name to declaration
+	server   *server.Server
+	config   Config
+	maxBytes int
+	name     string
+	store    store.Store
+	log      *slog.Logger
+	tools    sync.Map // name to declaration
 
 	mu      sync.Mutex
 	running map[string]*run
+	bytes   int           // of their requests
 	closing chan struct{} // closed, under mu, when shutdown begins
 
 	subscribing sync.Mutex
@@ -67,7 +69,7 @@ func Enable(s *server.Server, config Config) *Runner {
 	config.TTL, config.MaxRunning = cmp.Or(config.TTL, time.Hour), cmp.Or(config.MaxRunning, 1000)
 	r := &Runner{
 		server: s, config: config, name: s.Config().Name, store: s.Config().Store, log: s.Config().Logger,
-		running: map[string]*run{}, closing: make(chan struct{}),
+		running: map[string]*run{}, closing: make(chan struct{}), maxBytes: s.Config().Limits.InFlightBytes,
 	}
 	s.Extend(server.Extension{
 		Name:       Extension,
@@ -142,14 +144,21 @@ func (r *Runner) admit(t *run) error {
 	if len(r.running) >= r.config.MaxRunning {
 		return mcp.Errorf(mcp.CodeUnavailable, "The server is at its limit of %d running tasks (MaxRunning). Try again later.", r.config.MaxRunning)
 	}
-	r.running[t.id] = t
+	if r.bytes+t.size > r.maxBytes {
+		return mcp.Errorf(mcp.CodeUnavailable,
+			"The server is at its limit of %d bytes of requests in running tasks (Limits.InFlightBytes). Try again later.", r.maxBytes)
+	}
+	r.running[t.id], r.bytes = t, r.bytes+t.size
 	return nil
 }
 
 func (r *Runner) release(t *run) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.running, t.id)
+	if r.running[t.id] != nil {
+		r.bytes -= t.size
+		delete(r.running, t.id)
+	}
 }
 
 // subscribe listens for word that another replica has changed a task. Word is

@@ -144,3 +144,13 @@ func (p *parser) version(name []byte) mcp.Version {
 	version, _ := p.unquote(raw, name)
 	return mcp.Version(version)
 }
+
+// Size is about how many bytes it takes to keep req.
+func Size(req *mcp.Request) int {
+	size := len(req.ID) + len(req.URI) + len(req.Arguments) + len(req.Extra) +
+		len(req.Meta.ClientInfo) + len(req.Meta.ClientCapabilities) + len(req.Meta.Extra)
+	for _, answer := range req.InputResponses {
+		size += len(answer)
+	}
+	return size
+}
