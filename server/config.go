@@ -119,7 +119,7 @@ type Limits struct {
 
 	IdleTimeout   time.Duration // after which an unused legacy session ends; 1 hour
 	AnswerTimeout time.Duration // to answer one round of questions; 5 minutes
-	ReadTimeout   time.Duration // to send an HTTP request's headers, and then its body; 1 minute
+	ReadTimeout   time.Duration // to send an HTTP request; 1 minute
 	WriteTimeout  time.Duration // for an HTTP client to take one message; 30 seconds
 	KeepAlive     time.Duration // between comments on an open HTTP answer; 15 seconds
 	DrainTimeout  time.Duration // for calls in flight once serving is to end; 10 seconds

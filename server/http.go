@@ -116,10 +116,16 @@ func (s *Server) readBody(w http.ResponseWriter, r *http.Request, session string
 		}
 	}
 	limits, control := &s.config.Limits, http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(limits.ReadTimeout)) // not every ResponseWriter has deadlines
+	web, _ := r.Context().Value(http.ServerContextKey).(*http.Server)
+	unbounded := web == nil || web.ReadTimeout <= 0 || web.ReadTimeout > limits.ReadTimeout
+	if unbounded {
+		_ = control.SetReadDeadline(time.Now().Add(limits.ReadTimeout)) // not every ResponseWriter has deadlines
+	}
 	body, err := held.read(r, limits.MessageBytes)
 	if err == nil {
-		_ = control.SetReadDeadline(time.Time{})
+		if unbounded {
+			_ = control.SetReadDeadline(time.Time{})
+		}
 		return body, true
 	}
 	held.release()
@@ -132,7 +138,7 @@ func (s *Server) readBody(w http.ResponseWriter, r *http.Request, session string
 		s.refuseTooLarge(w, r, session, tooLarge)
 	} else if errors.Is(err, os.ErrDeadlineExceeded) {
 		refuseHTTP(w, http.StatusRequestTimeout, "",
-			mcp.Errorf(mcp.CodeInvalidRequest, "The request's body took more than %v to arrive (Limits.ReadTimeout)", limits.ReadTimeout))
+			mcp.Errorf(mcp.CodeInvalidRequest, "The request's body took too long to arrive (Limits.ReadTimeout, %v, or the HTTP server's own)", limits.ReadTimeout))
 	} else {
 		refuseHTTP(w, http.StatusBadRequest, "", mcp.Errorf(mcp.CodeParseError, "The request's body cannot be read: %v", err))
 	}

@@ -25,10 +25,10 @@ func (s *Server) ListenAndServe(ctx context.Context, addr string) error {
 // Shutdown from elsewhere it returns nil.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	web := &http.Server{
-		Handler:           s.wrap(s.route),
-		ReadHeaderTimeout: s.config.Limits.ReadTimeout,
-		IdleTimeout:       2 * time.Minute, // outlasts the idle connections of common balancers
-		ErrorLog:          slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelWarn),
+		Handler:     s.wrap(s.route),
+		ReadTimeout: s.config.Limits.ReadTimeout,
+		IdleTimeout: 2 * time.Minute, // outlasts the idle connections of common balancers
+		ErrorLog:    slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelWarn),
 	}
 	defer web.Close()
 	served := make(chan error, 1)

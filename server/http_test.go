@@ -268,7 +268,12 @@ func TestAReaderThatStallsLosesItsStream(t *testing.T) {
 
 func TestASlowBodyIsRefused(t *testing.T) {
 	s, _ := newServer(server.Config{Limits: server.Limits{ReadTimeout: 20 * time.Millisecond}})
-	conn, err := net.Dial("tcp", strings.TrimPrefix(serve(t, s), "http://"))
+	wantSlowBodyRefused(t, serve(t, s))
+}
+
+func wantSlowBodyRefused(t *testing.T, url string) {
+	t.Helper()
+	conn, err := net.Dial("tcp", strings.TrimPrefix(url, "http://"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -345,4 +350,18 @@ func TestAMirroredArgumentCannotHideInAString(t *testing.T) {
 	call := func(to string) string { return modern(1, "tools/call", `"name":"route","arguments":{"To":`+to+`}`) }
 	want(t, post(t, url, call(`{"region":"eu"}`), "Mcp-Param-Region", "eu").json(http.StatusOK), "result.content.0.text", `"eu"`)
 	want(t, post(t, url, call(`"{\"region\":\"eu\"}"`)).json(http.StatusBadRequest), "error.code", "-32020")
+}
+
+func TestAnHTTPServersShorterReadTimeoutHoldsForBodiesOnly(t *testing.T) {
+	s, _ := newServer(server.Config{Limits: server.Limits{ReadTimeout: time.Hour}})
+	web := httptest.NewUnstartedServer(s)
+	web.Config.ReadTimeout = time.Second
+	web.Start()
+	t.Cleanup(web.Close)
+	listen := post(t, web.URL, modern(1, "subscriptions/listen", `"notifications":{"toolsListChanged":true}`))
+	listen.event()
+
+	wantSlowBodyRefused(t, web.URL) // by which time the listen has outlived the timeout too
+	s.RemoveTool("echo")
+	wantIn(t, listen.event(), "list_changed")
 }
