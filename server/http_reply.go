@@ -98,20 +98,20 @@ func (out *reply) streams(method string) bool {
 func (out *reply) Send(_ context.Context, encode func([]byte) []byte) error {
 	out.mu.Lock()
 	defer out.mu.Unlock()
-	return out.event("message", encode)
+	return out.event(encode)
 }
 
 func (out *reply) SendResponse(ctx context.Context, id mcp.ID, result mcp.Result, failure *mcp.Error) error {
 	return out.Send(ctx, func(dst []byte) []byte { return wire.AppendResponse(dst, id, &result, failure) })
 }
 
-func (out *reply) event(name string, encode func([]byte) []byte) error {
+func (out *reply) event(encode func([]byte) []byte) error {
 	if errors.Is(out.err, errReplyOver) {
 		return out.err
 	}
 	buf := wire.NewBuffer()
 	defer buf.Release()
-	b := append(append(append(out.opening(buf.Bytes), "event: "...), name...), "\ndata: "...)
+	b := append(out.opening(buf.Bytes), "event: message\ndata: "...)
 	start := len(b)
 	b = encode(b)
 	id := out.replay.append(b[start:])
@@ -202,7 +202,7 @@ func (out *reply) finish(failure *mcp.Error, encode func([]byte) []byte) {
 		status = out.status(failure)
 	}
 	if out.streaming || status == http.StatusOK && out.server.config.HTTPAnswer == AnswerSSE && out.acceptsSSE() {
-		_ = out.event("message", encode)
+		_ = out.event(encode)
 		out.replay.complete()
 		return
 	}

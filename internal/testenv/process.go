@@ -116,14 +116,6 @@ func (s *Server) Kill() {
 	}
 }
 
-// Signal sends a signal to the process.
-func (s *Server) Signal(sig os.Signal) {
-	s.t.Helper()
-	if err := s.process.Signal(sig); err != nil {
-		s.t.Fatal(err)
-	}
-}
-
 // Output returns all that the server has written to stdout and stderr.
 func (s *Server) Output() string {
 	out, _ := os.ReadFile(s.output) // absent if it never started
