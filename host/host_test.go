@@ -320,3 +320,15 @@ func TestAnEntrysTimeoutsApply(t *testing.T) {
 		}
 	})
 }
+
+func TestClientReachesOneServersPrompts(t *testing.T) {
+	s := newServer("b")
+	server.AddPrompt(s, server.Prompt{Name: "p"}, func(context.Context, struct{}) (string, error) { return "from b", nil })
+	h := open(t, host.Config{}, host.Server{Name: "a", Handler: newServer("a")}, host.Server{Name: "b", Handler: s})
+	if got := must(h.Client("b").GetPrompt(t.Context(), "p", nil)).Messages[0].Content.Text; got != "from b" {
+		t.Errorf("got %q", got)
+	}
+	if h.Client("c") != nil {
+		t.Error("an unknown server has a client")
+	}
+}
